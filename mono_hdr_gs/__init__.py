@@ -1,0 +1,1 @@
+"""HDR Gaussian splatting from single-exposure photos."""

@@ -1,0 +1,1 @@
+"""Light on the sphere: HDR files, photometry and illuminance."""

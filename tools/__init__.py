@@ -1,0 +1,1 @@
+"""Development tools, run from a checkout as `python -m tools.NAME`."""
