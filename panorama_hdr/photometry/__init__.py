@@ -1,0 +1,1 @@
+"""Luminance, directions on the sphere and the hemisphere integral."""
