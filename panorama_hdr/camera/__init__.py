@@ -1,0 +1,1 @@
+"""What a camera does to light: exposure and response."""

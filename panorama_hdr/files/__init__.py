@@ -1,0 +1,1 @@
+"""Photos, OpenEXR and Radiance pictures on disk."""
