@@ -1,0 +1,136 @@
+"""HDR images on disk, and what their headers say about scale and projection."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, cast, get_args
+
+import numpy as np
+
+from panorama_hdr.errors import InputError
+from panorama_hdr.files.atomic import atomic_path
+from panorama_hdr.files.exr import read_exr, write_exr
+from panorama_hdr.files.radiance import read_radiance, write_radiance
+from panorama_hdr.files.stored import (
+    FISHEYE_ATTRIBUTES,
+    PROJECTION,
+    WHITE_LUMINANCE,
+    Attributes,
+    StoredImage,
+    fisheye_attributes,
+)
+from panorama_hdr.photometry.luminance import EFFICACY
+from panorama_hdr.photometry.primaries import REC709_PRIMARIES, convert_primaries
+from panorama_hdr.photometry.sphere import Fisheye
+
+Projection = Literal["latlong", "fisheye", "perspective"]
+
+_SCALE = "luminanceScale"  # "absolute" or "relative", for people who read the header
+_RESERVED = {WHITE_LUMINANCE, PROJECTION, _SCALE, *FISHEYE_ATTRIBUTES}
+_READERS = {".exr": read_exr, ".hdr": read_radiance}
+_WRITERS = {".exr": write_exr, ".hdr": write_radiance}
+
+
+@dataclass(frozen=True)
+class HdrImage:
+    """Linear Rec.709 light, with what is known about it.
+
+    Attributes:
+        radiance: Float32 [H, W, 3].
+        absolute: Whether a pixel of (1, 1, 1) is 179 cd/m². Otherwise the scale is arbitrary.
+        projection: How pixels map to directions.
+        coverage: Float32 [H, W], from 0 (never observed) to 1. Only EXR stores it.
+        attributes: Further header entries, such as `lux`, `luxLow`, `luxHigh` and `luxBound`.
+        fisheye: The lens, if the projection is "fisheye".
+    """
+
+    radiance: np.ndarray
+    absolute: bool
+    projection: Projection
+    coverage: np.ndarray | None = None
+    attributes: Mapping[str, float | str] = field(default_factory=dict)
+    fisheye: Fisheye = field(default_factory=Fisheye)
+
+
+def check_hdr_suffix(path: Path | str) -> None:
+    """Raise InputError unless `path` ends in .exr or .hdr, in any case. Call it before long work."""
+    if Path(path).suffix.lower() not in _WRITERS:
+        raise InputError(f"{path}: an HDR file's name must end in .exr or .hdr")
+
+
+def read_hdr(path: Path | str, white_luminance_cd_m2: float | None = None) -> HdrImage:
+    """Read an .exr or .hdr file; every pixel of the result is finite.
+
+    `white_luminance_cd_m2`, the luminance of a pixel of (1, 1, 1), replaces whatever scale the file states.
+    """
+    path = Path(path)
+    check_hdr_suffix(path)
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):  # overflow shows as infinite pixels, which are refused
+            return _interpret(_READERS[path.suffix.lower()](path), white_luminance_cd_m2)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror or error}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def write_hdr(path: Path | str, image: HdrImage) -> None:
+    """Write an .exr or .hdr file atomically. An image with NaN or infinite pixels is refused."""
+    path = Path(path)
+    check_hdr_suffix(path)
+    attributes: Attributes = {
+        name: value if isinstance(value, str) else float(value)
+        for name, value in image.attributes.items()
+        if name not in _RESERVED
+    }
+    attributes |= {PROJECTION: image.projection, _SCALE: "absolute" if image.absolute else "relative"}
+    if image.absolute:
+        attributes[WHITE_LUMINANCE] = EFFICACY
+    if image.projection == "fisheye":
+        attributes |= fisheye_attributes(image.fisheye)
+    stored = StoredImage(np.asarray(image.radiance, np.float32), attributes, image.coverage)
+    try:
+        _check_pixels(stored.rgb, stored.coverage)
+        with atomic_path(path) as temporary:
+            _WRITERS[path.suffix.lower()](temporary, stored)
+    except ValueError as error:
+        raise InputError(f"{path}: cannot write: {error}") from error
+
+
+def _interpret(stored: StoredImage, white_luminance_cd_m2: float | None) -> HdrImage:
+    stated: Mapping[str, Any] = stored.attributes
+    try:
+        radiance = convert_primaries(stored.rgb, stored.primaries, REC709_PRIMARIES)
+    except ValueError as error:
+        raise ValueError(f"the stated primaries are not a colour space ({error})") from error
+
+    white = stated.get(WHITE_LUMINANCE) if white_luminance_cd_m2 is None else white_luminance_cd_m2
+    if white is not None:
+        if isinstance(white, str) or not 0 < white < math.inf:
+            raise ValueError(f"the white luminance must be a positive number, not {white!r}")
+        radiance *= white / EFFICACY
+    _check_pixels(radiance, stored.coverage)
+
+    height, width = radiance.shape[:2]
+    projection = stated.get(PROJECTION)
+    if projection not in get_args(Projection):  # most tools mark a panorama by its shape alone
+        projection = "latlong" if width == 2 * height else "perspective"
+    fisheye = Fisheye()
+    if projection == "fisheye":
+        try:
+            fisheye = Fisheye(*(stated[name] for name in FISHEYE_ATTRIBUTES))
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"a fisheye needs the attributes {', '.join(FISHEYE_ATTRIBUTES)}") from error
+    attributes = {name: value for name, value in stated.items() if name not in _RESERVED}
+    return HdrImage(radiance, white is not None, cast(Projection, projection), stored.coverage, attributes, fisheye)
+
+
+def _check_pixels(radiance: np.ndarray, coverage: np.ndarray | None) -> None:
+    if radiance.ndim != 3 or radiance.shape[2] != 3 or not radiance.size:
+        raise ValueError(f"radiance must have the shape [H, W, 3], not {list(radiance.shape)}")
+    if not np.isfinite([radiance.min(), radiance.max()]).all():
+        rows, columns = np.nonzero(~np.isfinite(radiance).all(axis=-1))
+        raise ValueError(f"{len(rows)} pixel(s) are NaN or infinite, the first at x={columns[0]}, y={rows[0]}")
+    if coverage is not None and (coverage.shape != radiance.shape[:2] or not np.isfinite(coverage).all()):
+        raise ValueError("coverage must hold one finite value for each pixel")
