@@ -1,0 +1,111 @@
+"""Illuminance from an HDR file, with everything that the file says about its trustworthiness."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from panorama_hdr.errors import InputError
+from panorama_hdr.files.hdr import HdrImage, read_hdr
+from panorama_hdr.photometry.illuminance import Normal, covered_fraction, illuminance_lux, unit_normal
+
+_UP = (0.0, 1.0, 0.0)
+_LENS_AXIS = (0.0, 0.0, -1.0)
+_FULL_COVERAGE = 0.999
+_STATED_LUX_TOLERANCE = 0.02  # well above what RGBE rounding moves the integral by
+
+
+@dataclass(frozen=True)
+class LuxReading:
+    """Illuminance on one surface.
+
+    Attributes:
+        lux: The estimate.
+        lux_low: Lower end of the 90% interval that the file states for this normal, or None.
+        lux_high: Its upper end, or None.
+        calibration: Where the scale comes from: the file's `calibration` attribute, else "file"; or "user".
+        lower_bound: Whether the file says that clipped sources make `lux` too low.
+        coverage: The share of the cosine-weighted hemisphere that was observed, 0 to 1.
+        normal: The unit normal, in the file's frame.
+        notes: Caveats, as sentences for the user.
+    """
+
+    lux: float
+    lux_low: float | None
+    lux_high: float | None
+    calibration: str
+    lower_bound: bool
+    coverage: float
+    normal: tuple[float, ...]
+    notes: tuple[str, ...]
+
+
+def measure_lux(
+    path: Path | str, normal: Normal | None = None, white_luminance_cd_m2: float | None = None
+) -> LuxReading:
+    """Illuminance at the viewpoint of a lat-long panorama or a fisheye, stored as .exr or .hdr.
+
+    Args:
+        path: The file.
+        normal: Which way the surface faces: +y is the top of the image, −z its centre and +x its right.
+            The default is up, or along the lens axis of a fisheye.
+        white_luminance_cd_m2: Luminance of a pixel of (1, 1, 1). A relative file needs it. In an absolute file
+            it replaces the stated scale, and with it the stated lux and interval.
+
+    Raises:
+        InputError: If the file is unreadable, has no absolute scale, or is not a panorama or fisheye.
+    """
+    unit = None if normal is None else unit_normal(normal)  # fails before a large file is read
+    image = read_hdr(path, white_luminance_cd_m2)
+    _check_measurable(path, image)
+    fisheye = image.fisheye if image.projection == "fisheye" else None
+    if unit is None:
+        unit = np.array(_LENS_AXIS if fisheye else _UP)
+
+    lux, low, high, notes = illuminance_lux(image.radiance, unit, fisheye), None, None, []
+    own_scale = white_luminance_cd_m2 is None
+    if own_scale and np.allclose(unit, _UP, rtol=0, atol=1e-6):
+        stated, low, high = (_stated_lux(path, image, name) for name in ("lux", "luxLow", "luxHigh"))
+        if stated is not None:
+            if not math.isclose(stated, lux, rel_tol=_STATED_LUX_TOLERANCE):
+                notes.append(f"This is the header's value, but the pixels give {lux:.4g} lx: was the file edited?")
+            lux = stated
+    if low is None and high is None:
+        notes.append("The file states no uncertainty for this reading: it is only as good as the pixels and scale.")
+
+    lower_bound = image.attributes.get("luxBound") == "lower"
+    if lower_bound:
+        notes.append("This is a lower bound: light sources clipped, so the true illuminance may be far higher.")
+    coverage = 1.0
+    if fisheye or image.coverage is not None:
+        seen = np.broadcast_to(1.0, image.radiance.shape[:2]) if image.coverage is None else image.coverage
+        coverage = covered_fraction(seen, unit, fisheye)
+    if coverage < _FULL_COVERAGE:
+        notes.append(f"Only {coverage:.1%} of the cosine-weighted hemisphere was observed; the rest is not measured.")
+
+    calibration = str(image.attributes.get("calibration", "file")) if own_scale else "user"
+    return LuxReading(lux, low, high, calibration, lower_bound, coverage, tuple(unit.tolist()), tuple(notes))
+
+
+def _check_measurable(path: Path | str, image: HdrImage) -> None:
+    height, width = image.radiance.shape[:2]
+    if image.projection == "perspective":
+        raise InputError(
+            f"{path}: this {width}x{height} image is a perspective view or states no projection; "
+            "lux needs a 2:1 lat-long panorama, or a fisheye with a VIEW= line"
+        )
+    if image.projection == "latlong" and abs(width - 2 * height) > 1:  # an odd width cannot be halved exactly
+        raise InputError(f"{path}: a full lat-long panorama is twice as wide as it is high, not {width}x{height}")
+    if not image.absolute:
+        raise InputError(
+            f"{path}: the scale is relative; give --white-luminance, the cd/m² of a pixel of (1, 1, 1) "
+            "(179 for Radiance units)"
+        )
+
+
+def _stated_lux(path: Path | str, image: HdrImage, name: str) -> float | None:
+    value = image.attributes.get(name, math.nan)
+    if isinstance(value, str) or value < 0:
+        raise InputError(f"{path}: the attribute {name} must be a number of lux, not {value!r}")
+    return value if math.isfinite(value) else None
