@@ -1,0 +1,1 @@
+"""Tools for writing vectorised, multi-threaded CPU kernels with numba."""

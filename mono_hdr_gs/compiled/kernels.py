@@ -1,0 +1,81 @@
+"""Compiling kernels, and running them on every core.
+
+A parallel kernel takes a ticket counter first and loops `for job in claim_jobs(tickets, count)`. Plain threads
+run it with the GIL released. Unlike numba's own pool, they can be called from several threads at once, and
+the results do not depend on their number.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Integers = NDArray[np.integer]
+Vector = Any  # `Lanes` in a kernel's annotations
+
+kernel: Callable[..., Any] = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+inlined: Callable[..., Any] = numba.njit(
+    forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
+)
+
+
+@intrinsic
+def _next_ticket(typing: Any, tickets: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        counter = context.make_array(tickets)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", counter, context.get_constant(types.int64, 1), "monotonic")
+
+    return types.int64(tickets), lower
+
+
+@numba.njit
+def claim_jobs(tickets: Integers, count: int) -> Iterator[int]:
+    """The numbers below `count` that this thread draws from the counter that all the threads share."""
+    job = _next_ticket(tickets)
+    while job < count:
+        yield job
+        job = _next_ticket(tickets)
+
+
+@cache
+def _workers(process_id: int) -> ThreadPoolExecutor:
+    """One pool a process, because threads do not survive a fork."""
+    return ThreadPoolExecutor(os.cpu_count(), "mono-hdr-gs")
+
+
+def run_parallel(function: Callable[..., None], *arguments: Any) -> None:
+    """Runs a parallel kernel on as many threads as torch uses."""
+    tickets = np.zeros(1, np.int64)
+    pool = _workers(os.getpid())
+    helpers = [pool.submit(function, tickets, *arguments) for _ in range(torch.get_num_threads() - 1)]
+    function(tickets, *arguments)
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+def as_array(tensor: torch.Tensor) -> NDArray[Any]:
+    """A CPU tensor's memory as a C-contiguous array."""
+    return tensor.detach().contiguous().numpy()
+
+
+def aligned_empty(*shape: int) -> Floats:
+    """Uninitialised floats that start on a cache line."""
+    return torch.empty(shape).numpy()
+
+
+@numba.njit(error_model="numpy")
+def scratch(rows: int, columns: int) -> Floats:
+    """Zeros for use inside a kernel, starting on a cache line."""
+    buffer = np.zeros(rows * columns + 16, np.float32)
+    first = -(np.int64(buffer.ctypes.data) // 4) % 16
+    return buffer[first : first + rows * columns].reshape(rows, columns)

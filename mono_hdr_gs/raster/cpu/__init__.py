@@ -1,0 +1,1 @@
+"""The CPU rasteriser: project, sort into tiles, composite, and the gradient of each."""
