@@ -8,7 +8,9 @@ import numpy as np
 
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.hdr import HdrImage, read_hdr
+from panorama_hdr.files.stored import MEAN_COVERAGE
 from panorama_hdr.photometry.illuminance import Normal, covered_fraction, illuminance_lux, unit_normal
+from panorama_hdr.photometry.sphere import Fisheye
 
 _UP = (0.0, 1.0, 0.0)
 _LENS_AXIS = (0.0, 0.0, -1.0)
@@ -27,6 +29,7 @@ class LuxReading:
         calibration: Where the scale comes from: the file's `calibration` attribute, else "file"; or "user".
         lower_bound: Whether the file says that clipped sources make `lux` too low.
         coverage: The share of the cosine-weighted hemisphere that was observed, 0 to 1.
+            None if the file says that it is incomplete, but not where.
         normal: The unit normal, in the file's frame.
         notes: Caveats, as sentences for the user.
     """
@@ -36,7 +39,7 @@ class LuxReading:
     lux_high: float | None
     calibration: str
     lower_bound: bool
-    coverage: float
+    coverage: float | None
     normal: tuple[float, ...]
     notes: tuple[str, ...]
 
@@ -77,11 +80,10 @@ def measure_lux(
     lower_bound = image.attributes.get("luxBound") == "lower"
     if lower_bound:
         notes.append("This is a lower bound: light sources clipped, so the true illuminance may be far higher.")
-    coverage = 1.0
-    if fisheye or image.coverage is not None:
-        seen = np.broadcast_to(1.0, image.radiance.shape[:2]) if image.coverage is None else image.coverage
-        coverage = covered_fraction(seen, unit, fisheye)
-    if coverage < _FULL_COVERAGE:
+    coverage = _coverage(image, unit, fisheye)
+    if coverage is None:
+        notes.append("Part of this image was never observed, and only an EXR file can say which part.")
+    elif coverage < _FULL_COVERAGE:
         notes.append(f"Only {coverage:.1%} of the cosine-weighted hemisphere was observed; the rest is not measured.")
 
     calibration = str(image.attributes.get("calibration", "file")) if own_scale else "user"
@@ -102,6 +104,15 @@ def _check_measurable(path: Path | str, image: HdrImage) -> None:
             f"{path}: the scale is relative; give --white-luminance, the cd/m² of a pixel of (1, 1, 1) "
             "(179 for Radiance units)"
         )
+
+
+def _coverage(image: HdrImage, normal: Normal, fisheye: Fisheye | None) -> float | None:
+    if image.coverage is not None:
+        return covered_fraction(image.coverage, normal, fisheye)
+    mean = image.attributes.get(MEAN_COVERAGE, 1.0)
+    if isinstance(mean, str) or mean < _FULL_COVERAGE:
+        return None
+    return covered_fraction(np.broadcast_to(1.0, image.radiance.shape[:2]), normal, fisheye) if fisheye else 1.0
 
 
 def _stated_lux(path: Path | str, image: HdrImage, name: str) -> float | None:

@@ -51,7 +51,7 @@ def write_exr(path: Path, image: StoredImage) -> None:
     planes = {"RGB": image.rgb, "coverage": image.coverage}
     # The library ignores strides, and would scramble a view without complaint.
     channels = {name: np.ascontiguousarray(plane, np.float32) for name, plane in planes.items() if plane is not None}
-    with path.open("wb") as stream:  # a Python stream, so that a full disk is an OSError even on the last write
+    with path.open("wb") as stream:  # a Python stream, so that a full disk is an OSError with its cause
         OpenEXR.File(header, channels).write(stream)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from panorama_hdr.files.limits import check_size
 from panorama_hdr.files.quiet import quiet_decoder
 from panorama_hdr.files.radiance_header import format_header, read_header
-from panorama_hdr.files.stored import WHITE_LUMINANCE, StoredImage
+from panorama_hdr.files.stored import MEAN_COVERAGE, WHITE_LUMINANCE, StoredImage
 from panorama_hdr.photometry.primaries import RADIANCE_PRIMARIES, REC709_PRIMARIES, convert_primaries
 
 
@@ -30,7 +30,7 @@ def read_radiance(path: Path) -> StoredImage:
     # Encoders round mantissas down. Radiance decodes to the middle of the step, OpenCV to its bottom.
     brightest = np.maximum(np.maximum(bgr[..., 0], bgr[..., 1]), bgr[..., 2])
     bgr += np.ldexp((brightest > 0).astype(np.float32), np.frexp(brightest)[1] - 9)[..., None]
-    bgr *= 1 / np.array(header.gains[::-1], np.float32)
+    np.divide(bgr, header.gains[::-1], out=bgr)
     rgb = bgr[..., ::-1]
     if header.axes[0].endswith("X"):
         rgb = rgb.swapaxes(0, 1)
@@ -39,7 +39,7 @@ def read_radiance(path: Path) -> StoredImage:
 
 
 def write_radiance(path: Path, image: StoredImage) -> None:
-    """Write run-length coded RGBE, which holds neither coverage nor negative values."""
+    """Write run-length coded RGBE, which holds no negative values, and of the coverage only its mean."""
     # Lighting tools weigh channels by Radiance's primaries whatever the header says, so absolute files use those.
     primaries = RADIANCE_PRIMARIES if WHITE_LUMINANCE in image.attributes else REC709_PRIMARIES
     rgb = convert_primaries(image.rgb, image.primaries, primaries)
@@ -47,6 +47,9 @@ def write_radiance(path: Path, image: StoredImage) -> None:
     if not succeeded:
         raise OSError("OpenCV could not encode the pixels")
     pixels = encoded.tobytes().partition(b"\n\n")[2].partition(b"\n")[2]
+    attributes = dict(image.attributes)
+    if image.coverage is not None:
+        attributes[MEAN_COVERAGE] = float(image.coverage.mean(dtype=np.float64))
     with path.open("wb") as stream:
-        stream.write(format_header(rgb.shape[0], rgb.shape[1], primaries, image.attributes))
+        stream.write(format_header(rgb.shape[0], rgb.shape[1], primaries, attributes))
         stream.write(pixels)

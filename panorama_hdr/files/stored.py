@@ -11,6 +11,7 @@ Attributes = dict[str, float | str]
 
 WHITE_LUMINANCE = "whiteLuminance"  # OpenEXR's standard attribute: the cd/m² of a pixel of (1, 1, 1)
 PROJECTION = "projection"
+MEAN_COVERAGE = "meanCoverage"  # stands in for the coverage channel in a format that has none
 FISHEYE_ATTRIBUTES = ("fisheyeMapping", "fisheyeHorizontalDeg", "fisheyeVerticalDeg")  # the fields of `Fisheye`
 
 
