@@ -1,0 +1,1 @@
+"""Seeded furnished rooms, path traced into posed captures with exact photometric truth."""
