@@ -64,7 +64,7 @@ def generate(out: Path, recipe: Recipe, variant: str = "scalar_rgb", brief_truth
             _write_truth(folder / "truth", shoot)
             _write_meters(folder / "meters.csv", shoot.meters)
         views = {f"{stem}.jpg": frame.view for stem, frame in shoot.frames.items()}
-        return write_model(folder / "sparse" / "0", folder / "images", views)
+        return write_model(folder / "sparse" / "0", folder / "images", views, recipe.max_points)
 
 
 @contextmanager

@@ -27,6 +27,8 @@ class Recipe:
     """From 1 to 100."""
     probe_height: int = 256
     """Rows in each true panorama."""
+    max_points: int | None = None
+    """Keep at most this many triangulated points, chosen at random."""
 
     def __post_init__(self) -> None:
         for option, value, least in (
@@ -35,11 +37,14 @@ class Recipe:
             ("--size", min(self.size), 32),
             ("--samples", self.samples, 1),
             ("--probe-height", self.probe_height, 16),
+            ("--max-points", self.max_points, 1),
         ):
-            if value < least:
+            if value is not None and value < least:
                 raise InputError(f"{option} must be at least {least}, not {value}")
         if not 1 <= self.jpeg_quality <= 100:
             raise InputError(f"--jpeg-quality must be from 1 to 100, not {self.jpeg_quality}")
 
 
-DEMO = Recipe(seed=6, views=48, size=(400, 300), samples=96, daylight="sun", jpeg_quality=88, probe_height=128)
+DEMO = Recipe(
+    seed=6, views=48, size=(400, 300), samples=96, daylight="sun", jpeg_quality=81, probe_height=128, max_points=3600
+)

@@ -12,7 +12,7 @@ from tools.rooms.views import View
 SIFT_PEAK_THRESHOLD = 0.003  # under half COLMAP's default, because small photos have few features
 
 
-def write_model(folder: Path, photos: Path, views: Mapping[str, View]) -> int:
+def write_model(folder: Path, photos: Path, views: Mapping[str, View], max_points: int | None = None) -> int:
     """Write the model of the named photos, which share one lens, and return its number of points."""
     pycolmap.logging.minloglevel = int(pycolmap.logging.ERROR)
     pycolmap.set_random_seed(0)
@@ -30,6 +30,10 @@ def write_model(folder: Path, photos: Path, views: Mapping[str, View]) -> int:
         options = pycolmap.IncrementalPipelineOptions(random_seed=0)
         options.triangulation.ignore_two_view_tracks = False
         triangulated = pycolmap.triangulate_points(posed, database, photos, scratch, options=options)
+    if max_points is not None:
+        point_ids = np.random.default_rng(0).permutation(sorted(triangulated.points3D))
+        for point_id in point_ids[max_points:].tolist():
+            triangulated.delete_point3D(point_id)
     model = _without_unmatched_keypoints(triangulated, camera, views)
     folder.mkdir(parents=True)
     model.write(folder)
