@@ -1,19 +1,16 @@
 """Light on the sphere: HDR files, photometry and illuminance."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from panorama_hdr.errors import InputError
+from panorama_hdr.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from panorama_hdr.files.hdr import HdrImage, read_hdr, write_hdr
     from panorama_hdr.lux import LuxReading, measure_lux
 
-__all__ = ["InputError", "LuxReading", "measure_lux"]
+__all__ = ["HdrImage", "InputError", "LuxReading", "measure_lux", "read_hdr", "write_hdr"]
 
-_LAZY = {"LuxReading": "lux", "measure_lux": "lux"}  # loaded on first use, so that --help imports no NumPy
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+__getattr__ = lazy_names(
+    __name__, {".files.hdr": ("HdrImage", "read_hdr", "write_hdr"), ".lux": ("LuxReading", "measure_lux")}
+)

@@ -8,7 +8,7 @@ from typing import Annotated
 import tyro
 
 import panorama_hdr
-from panorama_hdr.command_line import run_commands
+from panorama_hdr.command_line import format_lux, run_commands
 
 
 def lux(
@@ -31,16 +31,10 @@ def lux(
     if json:
         print(dumps(dataclasses.asdict(reading)))
         return
-    summary = f"{'at least ' if reading.lower_bound else ''}{_rounded(reading.lux)} lx"
+    summary = f"{'at least ' if reading.lower_bound else ''}{format_lux(reading.lux)} lx"
     if reading.lux_low is not None or reading.lux_high is not None:
-        summary += f", 90% interval {_rounded(reading.lux_low)} to {_rounded(reading.lux_high)}"
+        summary += f", 90% interval {format_lux(reading.lux_low)} to {format_lux(reading.lux_high)}"
     print(f"{summary} (calibration: {reading.calibration})", *reading.notes, sep="\n")
-
-
-def _rounded(lux: float | None) -> str:
-    if lux is None:
-        return "unknown"
-    return f"{lux:.0f}" if lux >= 100 else f"{lux:.3g}"
 
 
 def main() -> None:

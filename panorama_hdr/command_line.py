@@ -21,9 +21,17 @@ def run_commands(commands: dict[str, Callable], prog: str, description: str) -> 
         _fail(prog, str(error))
     except OSError as error:
         _fail(prog, f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        _fail(prog, "out of memory")
     except KeyboardInterrupt:
         print(f"{prog}: interrupted", file=sys.stderr)
         sys.exit(_INTERRUPTED)
+
+
+def format_lux(lux: float | None) -> str:
+    if lux is None:
+        return "unknown"
+    return f"{lux:.0f}" if lux >= 100 else f"{lux:.3g}"
 
 
 def _fail(prog: str, message: str) -> NoReturn:

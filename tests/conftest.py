@@ -1,11 +1,56 @@
+import shutil
+import sys
+
 import pytest
 import torch
 
+import mono_hdr_gs
+from mono_hdr_gs import cli
 from mono_hdr_gs.raster.devices import choose_device
+from tests import scenes
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.fixture(params=DEVICES)
 def device(request):
     return choose_device(request.param)
+
+
+@pytest.fixture(scope="session")
+def capture(tmp_path_factory):
+    """The round room. Tests that change it take `own_capture`."""
+    return scenes.write_capture(tmp_path_factory.mktemp("capture"))
+
+
+@pytest.fixture
+def own_capture(capture, tmp_path):
+    return shutil.copytree(capture, tmp_path / "scene")
+
+
+@pytest.fixture(scope="session", params=DEVICES)
+def run_folder(request, capture, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    mono_hdr_gs.train(capture, folder, holdout=8, steps=1000, device=request.param)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run(run_folder):
+    return mono_hdr_gs.load_run(run_folder)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs mono-hdr-gs in this process, and returns its exit status, standard output and standard error."""
+
+    def call(*words):
+        monkeypatch.setattr(sys, "argv", ["mono-hdr-gs", *map(str, words)])
+        try:
+            cli.main()
+        except SystemExit as stop:
+            return stop.code, *capsys.readouterr()
+        return 0, *capsys.readouterr()
+
+    return call

@@ -114,11 +114,11 @@ def _polynomial(builder: ir.IRBuilder, x: ir.Value, highest_first: tuple[float, 
 
 
 def _exp2(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    x = _maximum(builder, x, FLOATS(-100.0))
-    whole = _floor(builder, x)
-    fit = (0.0018762, 0.0089926, 0.0558236, 0.2401545, 0.693153, 1.0)  # of 2^x on 0..1
-    fraction = builder.bitcast(_polynomial(builder, builder.fsub(x, whole), fit), INTS)
-    return builder.bitcast(builder.add(fraction, builder.shl(builder.fptosi(whole, INTS), INTS(23))), FLOATS)
+    rounder = FLOATS(1.5 * 2**23)  # adding it leaves the nearest whole number in the lowest bits
+    shifted = builder.fadd(x, rounder)
+    fit = (0.009582853, 0.055906428, 0.240240986, 0.693124193, 1.0)  # of 2^x on −½..½
+    fraction = builder.bitcast(_polynomial(builder, builder.fsub(x, builder.fsub(shifted, rounder)), fit), INTS)
+    return builder.bitcast(builder.add(fraction, builder.shl(builder.bitcast(shifted, INTS), INTS(23))), FLOATS)
 
 
 def _log2(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
@@ -184,7 +184,7 @@ def floor(typing: Any, x: Any) -> Any:
 
 @intrinsic
 def exp2(typing: Any, x: Any) -> Any:
-    """2^x for x below 127, within 3e-7 of its value, and never less than 2^-100."""
+    """2^x, within 4e-6 of its value, for x within ±125. Beyond that the result is meaningless."""
     return Lanes(x), _lowering(_exp2)
 
 
@@ -225,3 +225,15 @@ def totals(typing: Any, vectors: Any) -> Any:
 def total(typing: Any, x: Any) -> Any:
     """The sum of the lanes."""
     return types.float32(x), _lowering(lambda builder, x: builder.extract_element(_totals(builder, [x]), _INT(0)))
+
+
+@intrinsic
+def least(typing: Any, x: Any) -> Any:
+    """The smallest lane, in every lane."""
+
+    def emit(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+        for distance in (8, 4, 2, 1):
+            x = _minimum(builder, x, builder.shuffle_vector(x, x, INTS([lane ^ distance for lane in range(WIDTH)])))
+        return x
+
+    return Lanes(x), _lowering(emit)

@@ -5,7 +5,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mono_hdr_gs.compiled.curves import apply_curve
 from mono_hdr_gs.raster.interface import NEAR, Frame, Gaussians, Influence, Pinhole, Shading
 
 _TILE = 16
@@ -16,7 +15,7 @@ def draw(gaussians: Gaussians, shading: Shading, camera: Pinhole, background: tu
     constants = torch.tensor(np.concatenate(parts), dtype=torch.float32).to(gaussians.device)  # one upload
     world_to_camera, intrinsics, position, backdrop = constants.split([16, 9, 3, 4])
     opacities = gaussians.opacity_logits.sigmoid()
-    radii, centres, _, conics, _ = gsplat.fully_fused_projection(
+    radii, centres, depths, conics, _ = gsplat.fully_fused_projection(
         gaussians.means.T,
         None,
         gaussians.rotations.T,
@@ -31,7 +30,8 @@ def draw(gaussians: Gaussians, shading: Shading, camera: Pinhole, background: tu
     )
     offsets = gaussians.means.detach().T - position
     columns, rows = -(-camera.width // _TILE), -(-camera.height // _TILE)
-    _, keys, order = gsplat.isect_tiles(centres, radii, offsets.square().sum(1)[None], _TILE, columns, rows)
+    distances = depths if camera.sorts_by_depth else offsets.square().sum(1)[None]
+    _, keys, order = gsplat.isect_tiles(centres, radii, distances, _TILE, columns, rows)
     starts = gsplat.isect_offset_encode(keys, 1, columns, rows)
 
     # A fourth, black channel with a gradient of 1 at every pixel hands back each Gaussian's summed weight.
@@ -61,4 +61,4 @@ def _shade(gaussians: Gaussians, shading: Shading, offsets: Tensor) -> Tensor:
         # A Gaussian at the camera itself is never drawn, but a zero direction would give it NaN gradients.
         directions = torch.where(offsets.any(1, keepdim=True), offsets, 1.0)
         colours = colours + gsplat.spherical_harmonics(round((count + 1) ** 0.5) - 1, directions, coefficients)
-    return apply_curve(shading.curve, colours.clamp(0, 1)) + shading.overflow * (colours.clamp(min=1) ** 3 - 1)
+    return shading(colours)

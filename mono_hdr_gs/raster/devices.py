@@ -16,7 +16,7 @@ DeviceName = Literal["cpu", "cuda"]
 def rasterise(
     gaussians: Gaussians, shading: Shading, camera: Pinhole, background: tuple[float, ...] = (0.0, 0.0, 0.0)
 ) -> Frame:
-    """Blends shaded Gaussians in order of distance from the camera.
+    """Blends shaded Gaussians from near to far.
 
     Differentiable in the Gaussians and the shading curve. The direction that harmonics are read in counts as constant.
     """

@@ -9,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mono_hdr_gs.compiled.curves import apply_curve
+
 # These four are gsplat's, which the CPU kernels follow.
 MIN_ALPHA = 1 / 255
 MAX_ALPHA = 0.999
@@ -29,6 +31,7 @@ class Pinhole:
     width: int
     height: int
     blur_px2: float = BLUR_PX2  # variance added to every projected splat
+    sorts_by_depth: bool = False  # as most viewers do; sorting by distance is the same for any heading
 
     @property
     def position(self) -> NDArray[np.float64]:
@@ -87,6 +90,9 @@ class Shading:
 
     curve: Tensor  # a table, as `apply_curve` reads it
     overflow: float = 1.0
+
+    def __call__(self, colours: Tensor) -> Tensor:
+        return apply_curve(self.curve, colours.clamp(0, 1)) + self.overflow * (colours.clamp(min=1) ** 3 - 1)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from panorama_hdr.errors import InputError
 
+PARTIAL_PREFIX = ".partial-"
+
 
 @contextmanager
 def atomic_path(path: Path | str) -> Iterator[Path]:
@@ -16,7 +18,7 @@ def atomic_path(path: Path | str) -> Iterator[Path]:
     Missing folders are created. An OSError, in the block too, becomes an InputError.
     """
     path = Path(path)
-    temporary = path.parent / f".partial-{secrets.token_hex(6)}{path.suffix}"
+    temporary = path.parent / f"{PARTIAL_PREFIX}{secrets.token_hex(6)}{path.suffix}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(exist_ok=False)  # not mkstemp, whose files only their owner can read

@@ -19,6 +19,7 @@ from mono_hdr_gs.compiled.lanes import (
     floor,
     fma,
     lane_index,
+    maximum,
     minimum,
     spread,
     totals,
@@ -34,6 +35,7 @@ _SIDE = TILE // BLOCK
 _BLOCKS = _SIDE * _SIDE
 _LOG_MIN_ALPHA = math.log2(MIN_ALPHA)
 _LOOK_AHEAD = 6
+_BATCH = 24
 
 # Where each vector lies in a block's state. Colours come first; the backward pass keeps their gradients there.
 _LIGHT, _LAST, _BEHIND = 3 * WIDTH, 4 * WIDTH, 5 * WIDTH
@@ -117,6 +119,33 @@ def _reached_blocks(splat: _Splat) -> int:
 
 
 @inlined
+def _open_blocks(state: Floats) -> int:
+    blocks = 0
+    for block in range(_BLOCKS):
+        blocks |= np.int64(bits(load(state, (block, _LIGHT)) > 0) != 0) << block
+    return blocks
+
+
+@inlined
+def _blend_splat(state: Floats, centres: Floats, splat: _Splat, blocks: int, rank: Vector) -> None:
+    while blocks:
+        block = trailing_zeros(blocks)
+        blocks &= blocks - 1
+        log_alpha = _falloff(splat, centres, block)[2]
+        alpha = where(log_alpha >= _LOG_MIN_ALPHA, minimum(exp2(log_alpha), MAX_ALPHA), 0)
+        # A finished pixel keeps its transmittance negated, which fails every later test.
+        light = load(state, (block, _LIGHT))
+        remaining = fma(-alpha, light, light)
+        unfinished = remaining > MIN_TRANSMITTANCE
+        weight = where(unfinished, alpha * light, 0)
+        store(state, (block, _LIGHT), where(unfinished, remaining, -abs(light)))
+        store(state, (block, _LAST), maximum(load(state, (block, _LAST)), where(unfinished, rank, 0)))
+        store(state, (block, 0), load(state, (block, 0)) + weight * splat.red)
+        store(state, (block, WIDTH), load(state, (block, WIDTH)) + weight * splat.green)
+        store(state, (block, 2 * WIDTH), load(state, (block, 2 * WIDTH)) + weight * splat.blue)
+
+
+@inlined
 def _write_plane(state: Floats, offset: int, image: Floats, plane: int, left: int, top: int) -> None:
     width = min(TILE, image.shape[2] - left)
     for y in range(min(TILE, image.shape[1] - top)):
@@ -143,50 +172,34 @@ def blend(
     tickets: Integers, splats: Floats, tiles: Tiles, background: Floats, image: Floats, alpha: Floats, trace: Trace
 ) -> None:
     """Fills `image` [3, H, W], `alpha` [1, H, W] and `trace`."""
+    batch = np.empty(_BATCH, np.int64)
     state, centres = scratch(_BLOCKS, _STATE), scratch(2, _SIDE * WIDTH)
     _fill_pixel_centres(centres)
     entries, drawn_blocks = tiles.entries, trace.drawn_blocks
     for tile in claim_jobs(tickets, len(tiles.starts) - 1):
         left, top = tile % tiles.columns * TILE, tile // tiles.columns * TILE
-        open_blocks = 0
         for block in range(_BLOCKS):
             inside = load(centres, (0, block % _SIDE * WIDTH)) < image.shape[2] - left
             inside = inside & (load(centres, (1, block // _SIDE * WIDTH)) < image.shape[1] - top)
-            open_blocks |= np.int64(bits(inside) != 0) << block
             store(state, (block, _LIGHT), where(inside, 1, 0))
             for offset in (0, WIDTH, 2 * WIDTH, _LAST):
                 store(state, (block, offset), 0)
 
         start, end = tiles.starts[tile], tiles.starts[tile + 1]
-        for entry in range(start, end):
+        for first in range(start, end, _BATCH):
+            # Choosing a batch's blocks before blending any lets the processor overlap one splat with the next.
+            open_blocks, count = _open_blocks(state), min(_BATCH, end - first)
             if not open_blocks:
                 break
-            prefetch(splats, (entries[np.uint64(min(entry + _LOOK_AHEAD, end - 1)), 0], 0))
-            splat = _load_splat(splats, np.uint32(entries[np.uint64(entry), 0]), left, top)
-            rank = spread(entry - start + 1)
-            blocks = _reached_blocks(splat) & open_blocks
-            if len(drawn_blocks):
-                drawn_blocks[np.uint64(entry)] = blocks
-            still_open = 0
-            visited = blocks
-            while blocks:
-                block = trailing_zeros(blocks)
-                blocks &= blocks - 1
-                log_alpha = _falloff(splat, centres, block)[2]
-                # A finished pixel keeps its transmittance negated, which fails every later test.
-                light = load(state, (block, _LIGHT))
-                weight = light * minimum(exp2(log_alpha), MAX_ALPHA)
-                hit = log_alpha >= _LOG_MIN_ALPHA
-                blended = hit & (light - weight > MIN_TRANSMITTANCE)
-                light = where(blended, light - weight, where(hit, -abs(light), light))
-                weight = where(blended, weight, 0)
-                store(state, (block, _LIGHT), light)
-                store(state, (block, _LAST), where(blended, rank, load(state, (block, _LAST))))
-                store(state, (block, 0), load(state, (block, 0)) + weight * splat.red)
-                store(state, (block, WIDTH), load(state, (block, WIDTH)) + weight * splat.green)
-                store(state, (block, 2 * WIDTH), load(state, (block, 2 * WIDTH)) + weight * splat.blue)
-                still_open |= np.int64(bits(light > 0) != 0) << block
-            open_blocks &= still_open | ~visited
+            for k in range(count):
+                prefetch(splats, (entries[np.uint64(min(first + k + _BATCH, end - 1)), 0], 0))
+                splat = _load_splat(splats, np.uint32(entries[np.uint64(first + k), 0]), left, top)
+                batch[k] = _reached_blocks(splat) & open_blocks
+                if len(drawn_blocks):
+                    drawn_blocks[np.uint64(first + k)] = batch[k]
+            for k in range(count):
+                splat = _load_splat(splats, np.uint32(entries[np.uint64(first + k), 0]), left, top)
+                _blend_splat(state, centres, splat, batch[k], spread(first + k - start + 1))
 
         for block in range(_BLOCKS):
             light = abs(load(state, (block, _LIGHT)))

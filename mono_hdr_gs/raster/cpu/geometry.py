@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from mono_hdr_gs.compiled.kernels import Floats, Vector, inlined
-from mono_hdr_gs.compiled.lanes import clamp, exp2, maximum, minimum, sqrt, where
+from mono_hdr_gs.compiled.lanes import clamp, exp2, maximum, sqrt, where
 from mono_hdr_gs.compiled.memory import load_part, store_part
 from mono_hdr_gs.raster.cpu.layout import Columns, Lens
 from mono_hdr_gs.raster.interface import NEAR
@@ -63,7 +63,7 @@ def _store_triple(array: Floats, first: int, a: Triple) -> None:
 
 @inlined
 def _exp(x: Vector) -> Vector:
-    return exp2(minimum(x * math.log2(math.e), 100))
+    return exp2(clamp(x * math.log2(math.e), -100, 100))
 
 
 @inlined

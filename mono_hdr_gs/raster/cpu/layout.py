@@ -45,6 +45,7 @@ class Lens(NamedTuple):
     width: int
     height: int
     blur: float
+    sorts_by_depth: bool
 
 
 def lens_of(camera: Pinhole) -> Lens:
@@ -52,4 +53,5 @@ def lens_of(camera: Pinhole) -> Lens:
     limits = (np.outer([-FRUSTUM_MARGIN, 1 + FRUSTUM_MARGIN], size) - camera.centre_px) / camera.focal_px
     parts = (camera.world_to_camera, camera.position, camera.focal_px, camera.centre_px, limits)
     matrix, position, focal, centre, slopes = (np.array(part, np.float32, order="C") for part in parts)
-    return Lens(matrix, position, focal, centre, slopes, int(camera.width), int(camera.height), float(camera.blur_px2))
+    width, height = size.tolist()
+    return Lens(matrix, position, focal, centre, slopes, width, height, float(camera.blur_px2), camera.sorts_by_depth)

@@ -73,7 +73,7 @@ def project(
     boxes: Integers,
     distances: Floats,
 ) -> None:
-    """Fills `splats` [N, 16], tile `boxes` [N, 4] and squared `distances` [N], which are 0 for those out of view."""
+    """Fills `splats` [N, 16], tile `boxes` [N, 4] and `distances` [N] to sort by, which are 0 for those out of view."""
     count = len(distances)
     rows, box, basis = scratch(WIDTH, WIDTH), scratch(4, WIDTH), scratch(WIDTH, WIDTH)
     for job in claim_jobs(tickets, -(-count // GAUSSIANS_PER_JOB)):
@@ -91,7 +91,8 @@ def project(
             left, right = _tile_range(shape.x, sqrt(sigmas2 * shape.variance_x), lens.width)
             top, bottom = _tile_range(shape.y, reach_y, lens.height)
             shown = shown & (sigmas2 > 0) & (right > left) & (bottom > top) & (shape.whitening[0] > 0)
-            store_part(distances, (first,), where(shown, minimum(geometry.dot(offset, offset), 1e38), 0))
+            distance = point[2] if lens.sorts_by_depth else geometry.dot(offset, offset)
+            store_part(distances, (first,), where(shown, minimum(distance, 1e38), 0))
             shown_lanes = bits(shown)
             if not shown_lanes:
                 continue

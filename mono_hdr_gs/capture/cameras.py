@@ -1,0 +1,86 @@
+"""COLMAP's cameras, and the pinhole that covers each one's picture."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mono_hdr_gs.raster.interface import Pinhole
+from panorama_hdr.errors import InputError
+
+MAX_HALF_ANGLE_DEG = 70
+
+PixelMap = NDArray[np.float32]  # [H, W, 2] where each pixel comes from, in OpenCV's whole-number centres
+
+
+@dataclass(frozen=True)
+class Camera:
+    model: str
+    width: int
+    height: int
+    params: tuple[float, ...]
+
+    @property
+    def is_distorted(self) -> bool:
+        return self.model not in ("PINHOLE", "SIMPLE_PINHOLE")
+
+    def excess_over(self, limit_px: int) -> float:
+        """By how much the photo must shrink for its longer side to fit `limit_px`; at least 1."""
+        return max(1.0, max(self.width, self.height) / limit_px)
+
+    def to_colmap(self) -> Any:
+        import pycolmap  # large, and needless for rendering pinhole runs
+
+        return pycolmap.Camera(model=self.model, width=self.width, height=self.height, params=self.params)
+
+    @cached_property
+    def pinhole(self) -> Pinhole:
+        """An undistorted camera at the origin, with the same focal length, that sees all that this one sees."""
+        if not self.is_distorted:
+            *focal, cx, cy = self.params
+            return Pinhole(np.eye(4), (focal[0], focal[-1]), (cx, cy), self.width, self.height)
+        colmap = self.to_colmap()
+        along = np.linspace(0, 1, 65)
+        border = np.stack(np.meshgrid(along * self.width, along * self.height), -1).reshape(-1, 2)
+        slopes = colmap.cam_from_img(border)
+        too_wide = not (np.abs(slopes) < np.tan(np.radians(MAX_HALF_ANGLE_DEG))).all()
+        if too_wide or not np.abs(_project(colmap, slopes) - border).max() < 0.5:
+            raise InputError(
+                f"its {self.model} camera sees more than {2 * MAX_HALF_ANGLE_DEG}° across, or its distortion "
+                "cannot be undone. Convert the photos to pinhole views, for example with colmap image_undistorter."
+            )
+        focal = np.array([colmap.focal_length_x, colmap.focal_length_y])
+        low, high = np.floor(slopes.min(0) * focal + 1e-6), np.ceil(slopes.max(0) * focal - 1e-6)
+        return Pinhole(np.eye(4), tuple(focal), tuple(-low), *map(int, high - low))
+
+
+@lru_cache(maxsize=4)
+def undistortion_map(camera: Camera) -> PixelMap:
+    """For each pixel of `camera.pinhole`, its place in the photo."""
+    pinhole = camera.pinhole
+    colmap = camera.to_colmap()
+    return _pixel_map(pinhole, lambda pixels: _project(colmap, (pixels - pinhole.centre_px) / pinhole.focal_px))
+
+
+@lru_cache(maxsize=4)
+def distortion_map(camera: Camera) -> PixelMap:
+    """For each pixel of the photo, its place in `camera.pinhole`."""
+    pinhole, colmap = camera.pinhole, camera.to_colmap()
+    return _pixel_map(camera, lambda pixels: colmap.cam_from_img(pixels) * pinhole.focal_px + pinhole.centre_px)
+
+
+def _project(colmap: Any, slopes: NDArray[np.float64]) -> NDArray[np.float64]:
+    return colmap.img_from_cam(np.column_stack([slopes, np.ones(len(slopes))]))
+
+
+def _pixel_map(grid: Camera | Pinhole, transform: Any, step: int = 4) -> PixelMap:
+    """Distortion is smooth, so it is worked out every few pixels and interpolated."""
+    import cv2
+
+    columns, rows = -(-grid.width // step) + 2, -(-grid.height // step) + 2
+    samples = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), -1).reshape(-1, 2) * step - step / 2
+    coarse = np.nan_to_num(transform(samples) - 0.5, nan=-1e4).astype(np.float32).reshape(rows, columns, 2)
+    fine = np.asarray(cv2.resize(coarse, (columns * step, rows * step)), np.float32)
+    return np.ascontiguousarray(fine[step : step + grid.height, step : step + grid.width])

@@ -1,0 +1,113 @@
+"""Where each photo was taken and how it was exposed: all that a run keeps of its capture."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import PurePosixPath
+from statistics import median_low
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mono_hdr_gs.capture.cameras import Camera
+from mono_hdr_gs.raster.interface import Pinhole
+from panorama_hdr.errors import InputError
+
+Vector3 = tuple[float, float, float]
+
+# The stored picture's direction that is up once EXIF orientations 1 to 8 are applied.
+_UPRIGHT = {1: (0, -1), 2: (0, -1), 3: (0, 1), 4: (0, 1), 5: (-1, 0), 6: (-1, 0), 7: (1, 0), 8: (1, 0)}
+
+
+@dataclass(frozen=True)
+class View:
+    name: str  # the photo's path below images/
+    camera: Camera
+    world_to_camera: tuple[tuple[float, ...], ...]  # 3 × 4, in the input model's frame
+    mid_grey_cd_m2: float | None  # the luminance that EXIF puts at code 118
+    orientation: int
+    held_out: bool
+
+    @property
+    def rotation(self) -> NDArray[np.float64]:
+        return np.array(self.world_to_camera)[:, :3]
+
+    @property
+    def position(self) -> NDArray[np.float64]:
+        return -self.rotation.T @ np.array(self.world_to_camera)[:, 3]
+
+    @property
+    def picture_up(self) -> NDArray[np.float64]:
+        return np.array(_UPRIGHT[self.orientation]) @ self.rotation[:2]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Gaussians live in scene units, (input − centre) / unit, so that float32 and the recipe suit any model."""
+
+    views: tuple[View, ...]
+    centre: Vector3  # the middle of the cameras
+    unit: float  # the typical distance from a camera to what it shows
+    up: Vector3
+
+    @cached_property
+    def training_views(self) -> tuple[View, ...]:
+        return tuple(view for view in self.views if not view.held_out)
+
+    @cached_property
+    def test_views(self) -> tuple[View, ...]:
+        return tuple(view for view in self.views if view.held_out)
+
+    @cached_property
+    def reference_mid_grey_cd_m2(self) -> float | None:
+        """The exposure that LDR colours are stored at. It is unknown unless most training photos have EXIF."""
+        known = [view.mid_grey_cd_m2 for view in self.training_views if view.mid_grey_cd_m2]
+        return median_low(known) if 2 * len(known) > len(self.training_views) else None
+
+    def gain(self, view: View) -> float:
+        """How much brighter the photo is than the reference exposure; 1 where either is unknown."""
+        reference = self.reference_mid_grey_cd_m2
+        return reference / view.mid_grey_cd_m2 if reference and view.mid_grey_cd_m2 else 1.0
+
+    def to_scene(self, points: ArrayLike) -> NDArray[np.float64]:
+        return (np.asarray(points, np.float64) - self.centre) / self.unit
+
+    def pinhole(self, view: View) -> Pinhole:
+        """The view's undistorted camera, in scene units."""
+        return replace(view.camera.pinhole, world_to_camera=pose_matrix(view.rotation, self.to_scene(view.position)))
+
+    def view_named(self, name: str) -> View:
+        """The view of a photo, given its name with or without the folder or suffix, in any letter case."""
+        wanted = name.replace("\\", "/")
+        views = self.views
+        matches = [view for view in views if view.name == wanted] or [view for view in views if wanted.casefold() in _aliases(view)]
+        if len(matches) != 1:
+            problem = f"{len(matches)} photos match" if matches else "no posed photo is called"
+            raise InputError(f"{problem} {name!r}; use a name such as {(matches or views)[0].name!r}")
+        return matches[0]
+
+
+def _aliases(view: View) -> set[str]:
+    path = PurePosixPath(view.name.casefold())
+    return {str(path), str(path.with_suffix("")), path.name, path.stem}
+
+
+def pose_matrix(rotation: NDArray[np.float64], position: NDArray[np.float64]) -> NDArray[np.float64]:
+    """World to camera, from the camera's axes (as rows) and its position."""
+    return np.vstack([np.column_stack([rotation, -rotation @ position]), [0, 0, 0, 1]])
+
+
+def estimate_up(views: list[View]) -> NDArray[np.float64]:
+    """People pitch a camera freely but seldom roll it, so up is square to every picture's horizon.
+
+    Where all the photos face one way that leaves the pitch open, and their mean upward direction settles it.
+    """
+    tops = np.array([view.picture_up for view in views])
+    horizons = np.cross(tops, [view.rotation[2] for view in views])
+    mean_top = tops.sum(0) + 1e-3 * tops[0]
+    mean_top /= np.linalg.norm(mean_top)
+    prior = 0.005 * (np.eye(3) - np.outer(mean_top, mean_top))
+    up = mean_top
+    for roll_scale in (0.5, 0.2, 0.1, 0.05, 0.05):  # reweighting sets aside the photos that were rolled
+        weights = 1 / (1 + (horizons @ up / roll_scale) ** 2) ** 2
+        up = np.linalg.eigh((horizons.T * weights) @ horizons / weights.sum() + prior)[1][:, 0]
+    return up if up @ mean_top >= 0 else -up

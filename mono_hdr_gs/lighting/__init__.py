@@ -1,0 +1,1 @@
+"""Light at a point in the scene: panoramas, illuminance and meter readings."""

@@ -1,0 +1,96 @@
+"""The light that arrives at a point in the scene, and which of it the photos saw."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mono_hdr_gs.lighting.latlong import draw_latlong, shrink_latlong
+from mono_hdr_gs.raster.devices import rasterise
+from mono_hdr_gs.raster.interface import Frame, Pinhole, Shading
+from mono_hdr_gs.scene.run import Run
+from panorama_hdr.errors import InputError
+from panorama_hdr.photometry.sphere import latlong_directions
+
+MIN_WIDTH, MAX_WIDTH = 8, 16384
+_MIN_DRAWN_WIDTH = 2048  # smaller panoramas are averaged down from this, so that no small lamp falls between samples
+_DEPTH_WIDTH = 256
+_SOLID_ALPHA = 0.5
+_CLIPPED = 0.95  # of the clip level
+
+
+@dataclass(frozen=True)
+class Probe:
+    radiance: NDArray[np.float32]  # [H, W, 3] lat-long, in units of the reference clip level
+    coverage: NDArray[np.float32]  # [H, W] 1 where the photos saw a surface, 0 where they did not
+    clipped: NDArray[np.bool_]  # [H, W] where some of the pixel is at the clip level or above
+    axes: NDArray[np.float64]  # [3, 3] the panorama's +x, +y and +z as rows, in the input frame
+
+
+def checked_vector(name: str, value: Sequence[float] | NDArray) -> NDArray[np.float64]:
+    vector = np.asarray(value, np.float64)
+    if vector.shape != (3,) or not np.isfinite(vector).all():
+        raise InputError(f"{name} must be three finite numbers, not {vector.tolist()}")
+    return vector
+
+
+def checked_direction(name: str, value: Sequence[float] | NDArray) -> NDArray[np.float64]:
+    vector = checked_vector(name, value)
+    if not vector.any():
+        raise InputError(f"{name} is 0 0 0, which has no direction")
+    return vector / math.hypot(*vector)
+
+
+def panorama_axes(
+    run: Run, up: Sequence[float] | None = None, forward: Sequence[float] | None = None
+) -> NDArray[np.float64]:
+    """Up defaults to the scene's, and forward to the first photo's heading. Forward is made level."""
+    top = checked_direction("--up", run.survey.up if up is None else up)
+    first = run.survey.views[0]
+    headings = [first.rotation[2], first.picture_up] if forward is None else [checked_direction("--forward", forward)]
+    for heading in headings:  # a photo facing straight up or down has only its top edge to go by
+        right = np.cross(heading, top)
+        if np.linalg.norm(right) > 1e-3:
+            right /= np.linalg.norm(right)
+            return np.array([right, top, np.cross(right, top)])
+    raise InputError("--forward is parallel to --up, so it gives no heading")
+
+
+@torch.no_grad()
+def draw_probe(run: Run, position: NDArray[np.float64], axes: NDArray[np.float64], width: int) -> Probe:
+    """The panorama at `position`, which is in the input frame."""
+    if not MIN_WIDTH <= width <= MAX_WIDTH or width % 2:
+        raise InputError(f"--width must be an even number from {MIN_WIDTH} to {MAX_WIDTH}, not {width}")
+
+    def draw(camera: Pinhole) -> Frame:
+        return rasterise(run.gaussians, run.converters.l2h, run.as_trained(camera))
+
+    origin, factor = run.survey.to_scene(position), math.ceil(_MIN_DRAWN_WIDTH / width)
+    planes = draw_latlong(draw, origin, axes, width * factor)
+    clipped = shrink_latlong((planes[:3].amax(0, keepdim=True) >= _CLIPPED).float(), factor)[0]
+    planes = shrink_latlong(planes, factor)
+    seen = torch.nn.functional.interpolate(_seen(run, origin, axes)[None, None], planes.shape[1:], mode="bilinear")
+    coverage = (planes[3] / _SOLID_ALPHA).clamp_(max=1).mul_(seen[0, 0])
+    radiance = torch.stack(planes[:3].unbind(), dim=-1).clamp_(min=0)
+    return Probe(radiance.cpu().numpy(), coverage.cpu().numpy(), (clipped > 0).cpu().numpy(), axes)
+
+
+def _seen(run: Run, origin: NDArray[np.float64], axes: NDArray[np.float64]) -> Tensor:
+    """1 where the surface in each direction lies inside some training photo's frame."""
+    means = run.gaussians.means
+    nearness = 1 / (1 + (means - means.new_tensor(origin)[:, None]).square().sum(0).sqrt())
+    painted = replace(run.gaussians, colours=nearness.repeat(3, 1), harmonics=run.gaussians.harmonics[:0])
+    identity = Shading(means.new_tensor([0.0, 1.0]))
+    planes = draw_latlong(lambda camera: rasterise(painted, identity, camera), origin, axes, _DEPTH_WIDTH).cpu().numpy()
+    distances = planes[3] / np.maximum(planes[0], 1e-9) - 1
+    points = origin + distances.reshape(-1, 1) * (latlong_directions(*distances.shape).reshape(-1, 3) @ axes)
+    unseen = np.arange(len(points))
+    for view in run.survey.training_views:
+        unseen = unseen[~run.survey.pinhole(view).project(points[unseen])[1]]
+    seen = np.ones(len(points), np.float32)
+    seen[unseen] = 0
+    return means.new_tensor(seen).view(distances.shape)

@@ -1,0 +1,1 @@
+"""What users take away: views and PLY files."""

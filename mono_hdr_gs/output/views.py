@@ -1,0 +1,67 @@
+"""Views of a trained scene, as linear radiance and as the camera would have recorded them."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from mono_hdr_gs.capture.cameras import distortion_map
+from mono_hdr_gs.capture.survey import View
+from mono_hdr_gs.raster.devices import rasterise
+from mono_hdr_gs.scene.run import Run
+from panorama_hdr.errors import InputError
+from panorama_hdr.files.hdr import HdrImage, write_hdr
+from panorama_hdr.files.photos import write_png
+
+MAX_STOPS = 60
+
+
+@dataclass(frozen=True)
+class RenderedView:
+    hdr: HdrImage
+    ldr: NDArray[np.uint8]  # [H, W, 3]
+
+
+def exposure_gain(stops: float) -> float:
+    if not abs(stops) <= MAX_STOPS:
+        raise InputError(f"--ev must be within ±{MAX_STOPS} stops, not {stops}")
+    return 2**stops
+
+
+@torch.no_grad()
+def render_view(run: Run, view: View, ev: float = 0.0) -> RenderedView:
+    """One view on its photo's stored pixel grid, distortion included. `ev` brightens the LDR picture, in stops."""
+    gain, camera, magnification = run.survey.gain(view) * exposure_gain(ev), run.survey.pinhole(view), 1
+    if view.camera.is_distorted:
+        # Sharper filters would ring around lamps, so the bilinear warp is given finer pixels instead.
+        magnification = math.ceil(2 / view.camera.excess_over(run.max_photo_px))
+        camera = camera.resized(camera.width * magnification, camera.height * magnification)
+    image = rasterise(run.gaussians, run.converters.l2h, run.as_trained(camera, view)).image
+    radiance = np.maximum(cv2.merge(list(image.cpu().numpy())), 0, dtype=np.float32)
+    if view.camera.is_distorted:
+        source = (distortion_map(view.camera) + 0.5) * magnification - 0.5
+        radiance = np.asarray(cv2.remap(radiance, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+    attributes = {"calibration": run.calibration}
+    hdr = HdrImage(radiance * run.radiance_scale, run.calibration != "relative", "perspective", attributes=attributes)
+    return RenderedView(hdr, run.converters.photograph(radiance, gain))
+
+
+def file_stems(views: tuple[View, ...]) -> list[str]:
+    """Each photo's name without its suffix, or with it where two would otherwise collide."""
+    stems = [str(PurePosixPath(view.name).with_suffix("")) for view in views]
+    counts = Counter(stem.casefold() for stem in stems)
+    return [stem if counts[stem.casefold()] == 1 else view.name for stem, view in zip(stems, views, strict=True)]
+
+
+def write_view(rendered: RenderedView, folder: Path, stem: str) -> list[Path]:
+    if Path(stem).is_absolute() or ".." in Path(stem).parts:
+        raise InputError(f"{folder}: the view {stem!r} would be written outside this folder")
+    exr, png = folder / f"{stem}.exr", folder / f"{stem}.png"
+    write_hdr(exr, rendered.hdr)
+    write_png(png, rendered.ldr)
+    return [exr, png]

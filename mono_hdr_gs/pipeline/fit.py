@@ -1,0 +1,155 @@
+"""The public functions that make or change a run."""
+
+import logging
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mono_hdr_gs.capture.colmap import Capture, load_capture
+from mono_hdr_gs.capture.pixels import PhotoStore
+from mono_hdr_gs.capture.survey import Survey
+from mono_hdr_gs.lighting.meter_table import MeterReading, read_meter_table
+from mono_hdr_gs.lighting.meters import meter_pose, metered_clip_cd_m2
+from mono_hdr_gs.progress import Progress, Reporter, quiet
+from mono_hdr_gs.raster.devices import DeviceName, choose_device
+from mono_hdr_gs.scene import storage
+from mono_hdr_gs.scene.run import Run
+from mono_hdr_gs.training.checkpoint import load_checkpoint
+from mono_hdr_gs.training.loop import run_steps
+from mono_hdr_gs.training.recipe import Recipe, load_recipe, stored_recipe
+from mono_hdr_gs.training.seeding import seed_gaussians
+from mono_hdr_gs.training.state import TrainingState
+from mono_hdr_gs.training.trainer import STEREO_LEVEL, Trainer, level_cameras
+from panorama_hdr.errors import InputError
+
+_log = logging.getLogger("mono_hdr_gs")
+
+
+def train(
+    scene: Path | str,
+    out: Path | str,
+    *,
+    holdout: int | None = None,
+    steps: int | None = None,
+    preset: str | None = None,
+    config: Path | str | None = None,
+    meters: Path | str | None = None,
+    device: DeviceName | None = None,
+    resume: bool = False,
+    report: Reporter = quiet,
+) -> Run:
+    """Trains HDR Gaussians on a capture, saves them as the run `out`, and returns it.
+
+    Args:
+        scene: A folder with photos in images/ and a COLMAP model in sparse/.
+        out: A new or empty folder, unless resuming.
+        holdout: Keeps photos 0, N, 2N, ... by name out of training.
+        steps: Replaces the recipe's number of steps.
+        preset: "fast", "default" or "quality".
+        config: A TOML file of settings that replace the preset's.
+        meters: A table of light-meter readings to take the scale from.
+        device: CUDA if there is a card, unless given.
+        resume: Carries on from the run's last checkpoint, with the settings that it was started with.
+        report: Called with the progress.
+
+    Raises:
+        InputError: For any mistake in the input, before training starts.
+    """
+    scene, folder, target = Path(scene), Path(out), choose_device(device)
+    readings = read_meter_table(Path(meters)) if meters else []
+    _check_folder(folder, resume)
+    with storage.exclusive(folder):
+        manifest = storage.read_manifest(folder) if _check_folder(folder, resume) else None
+        holdout = manifest.holdout if manifest and holdout is None else holdout
+        capture = load_capture(scene, holdout, _log.warning)
+        for reading in readings:
+            meter_pose(capture.survey, reading)
+        recipe = load_recipe(capture.survey, preset or "default", Path(config) if config else None, steps)
+        if manifest:
+            asked = recipe if preset or config else None
+            recipe = _resumed_recipe(folder, manifest, capture.survey, asked, steps)
+            capture = replace(capture, survey=manifest.survey)
+        else:
+            manifest = storage.Manifest(str(scene.resolve()), holdout, asdict(recipe), capture.survey)
+
+        checkpointed = (folder / storage.TENSORS).exists()
+        if not checkpointed or storage.read_run(folder, torch.device("cpu")).step < recipe.steps:
+            try:
+                _fit(capture, recipe, manifest, folder, target, report)
+            except (MemoryError, torch.OutOfMemoryError) as error:
+                raise InputError(
+                    f"{folder}: out of memory on {target.type}. Any checkpoint is intact: use --resume with more "
+                    "memory free or with --device cpu, or start again with fewer `gaussians` in a --config file."
+                ) from error
+        run = storage.read_run(folder, target)
+        if readings and not (run := _apply_readings(folder, run, readings)).metered_clip_cd_m2:
+            _log.warning(f"{meters}: no reading could be used, so the scale stays {run.calibration}")
+        return run
+
+
+def calibrate(run: Path | str, meters: Path | str, device: DeviceName | None = None) -> Run:
+    """Takes a saved run's absolute scale from light-meter readings, saves it, and returns the run."""
+    folder, readings = Path(run), read_meter_table(Path(meters))
+    storage.read_manifest(folder)
+    with storage.exclusive(folder):
+        uncalibrated = replace(storage.read_run(folder, choose_device(device)), metered_clip_cd_m2=None)
+        calibrated = _apply_readings(folder, uncalibrated, readings)
+    if not calibrated.metered_clip_cd_m2:
+        raise InputError(
+            f"{meters}: no reading could be used, and the run is unchanged. Take one facing away from lamps and "
+            "windows, towards surfaces that the photos show."
+        )
+    return calibrated
+
+
+def _apply_readings(folder: Path, run: Run, readings: list[MeterReading]) -> Run:
+    if not (level := metered_clip_cd_m2(run, readings, _log.warning)):
+        return run
+    storage.write_manifest(folder, replace(storage.read_manifest(folder), metered_clip_cd_m2=level))
+    return replace(run, metered_clip_cd_m2=level)
+
+
+def _check_folder(folder: Path, resume: bool) -> bool:
+    """Whether there is a run to carry on. Anything else already in the folder is an error."""
+    if (folder / storage.MANIFEST).exists():
+        if not resume:
+            raise InputError(f"{folder}: a run is already there; add --resume to carry it on, or choose another --out")
+        return True
+    if folder.is_file() or storage.has_content(folder):
+        raise InputError(f"{folder}: already exists and is not a run or an empty folder; choose another --out")
+    return False
+
+
+def _resumed_recipe(
+    folder: Path, manifest: storage.Manifest, survey: Survey, asked: Recipe | None, steps: int | None
+) -> Recipe:
+    before, now = manifest.survey.views, survey.views
+    identities = [[(view.name, view.held_out, view.mid_grey_cd_m2) for view in views] for views in (before, now)]
+    if identities[0] != identities[1] or not np.allclose(*([v.world_to_camera for v in vs] for vs in (before, now))):
+        raise InputError(f"{folder}: cannot resume: the photos, poses or --holdout differ from those it started with")
+    recipe = stored_recipe(folder / storage.MANIFEST, manifest.recipe)
+    if steps not in (None, recipe.steps) or (asked and replace(asked, steps=recipe.steps) != recipe):
+        raise InputError(f"{folder}: cannot resume with other settings; leave out --steps, --preset and --config")
+    return recipe
+
+
+def _fit(
+    capture: Capture, recipe: Recipe, manifest: storage.Manifest, folder: Path, device: torch.device, report: Reporter
+) -> None:
+    views = capture.survey.training_views
+    if any(view.camera.excess_over(recipe.max_photo_px) > 1 for view in views):
+        _log.warning(f"Training on photos shrunk to {recipe.max_photo_px} pixels; max_photo_px in --config sets this")
+    state = load_checkpoint(folder, device) if (folder / storage.TENSORS).exists() else None
+    with PhotoStore(level_cameras(capture.survey, recipe), folder) as photos:
+        photos.fill(capture, lambda done: report(Progress("Reading photos", done, len(views))))
+        storage.write_manifest(folder, manifest)
+        if state is None:
+            report(Progress("Finding surfaces", 0, 1))
+            count = round(recipe.gaussians * recipe.seed_share)
+            seeds = seed_gaussians(capture, photos, STEREO_LEVEL, count, recipe.sh_degree)
+            state = TrainingState.start(seeds.map(lambda tensor: tensor.to(device)))
+            report(Progress("Finding surfaces", 1, 1))
+        trainer = Trainer(photos, list(map(capture.survey.gain, views)), recipe, state)
+        run_steps(trainer, folder, lambda step, n: report(Progress("Training", step, recipe.steps, f"{n:,} Gaussians")))

@@ -1,0 +1,1 @@
+"""Gaussians, the colour converters and the saved run."""

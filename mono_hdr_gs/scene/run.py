@@ -1,0 +1,55 @@
+"""A trained scene, and the scale that turns its radiance into cd/m²."""
+
+from dataclasses import dataclass, replace
+from statistics import median
+from typing import Literal
+
+from mono_hdr_gs.capture.survey import Survey, View
+from mono_hdr_gs.raster.interface import BLUR_PX2, Gaussians, Pinhole
+from mono_hdr_gs.scene.converters import Converters
+from panorama_hdr.photometry.luminance import EFFICACY
+
+Calibration = Literal["meters", "exif", "relative"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Radiance is in units of the clip level at the reference exposure until `radiance_scale` multiplies it."""
+
+    name: str  # its folder, for messages
+    capture_folder: str
+    survey: Survey
+    gaussians: Gaussians
+    converters: Converters
+    max_photo_px: int  # larger photos were shrunk to this for training
+    metered_clip_cd_m2: float | None
+    step: int
+    steps: int
+
+    @property
+    def calibration(self) -> Calibration:
+        if self.metered_clip_cd_m2:
+            return "meters"
+        return "exif" if self.survey.reference_mid_grey_cd_m2 else "relative"
+
+    @property
+    def clip_cd_m2(self) -> float | None:
+        """X in the camera equation: the luminance of a white that just clips at the reference exposure."""
+        mid_grey = self.survey.reference_mid_grey_cd_m2
+        return self.metered_clip_cd_m2 or (mid_grey / self.converters.mid_grey if mid_grey else None)
+
+    @property
+    def radiance_scale(self) -> float:
+        """To Radiance units if the run is calibrated. Otherwise 1, which leaves the clip level at 1."""
+        return self.clip_cd_m2 / EFFICACY if self.clip_cd_m2 else 1.0
+
+    def trained_focal_px(self, view: View) -> float:
+        return view.camera.pinhole.focal_px[0] / view.camera.excess_over(self.max_photo_px)
+
+    def as_trained(self, camera: Pinhole, view: View | None = None) -> Pinhole:
+        """`camera` with the angular blur that the Gaussians were fitted under, in `view` or in a typical one.
+
+        Thin Gaussians get much of their width from that blur. Holding it fixed keeps the light the same at any size.
+        """
+        focal_px = median(map(self.trained_focal_px, [view] if view else self.survey.training_views))
+        return replace(camera, blur_px2=BLUR_PX2 * (camera.focal_px[0] / focal_px) ** 2)

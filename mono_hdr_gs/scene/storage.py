@@ -1,0 +1,186 @@
+"""A run on disk: run.json says what was trained and how, and scene.safetensors holds what was learned.
+
+All that changes during training is in the one tensor file, so replacing it is a complete, atomic checkpoint.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from mono_hdr_gs.capture.cameras import Camera
+from mono_hdr_gs.capture.survey import Survey, View
+from mono_hdr_gs.raster.interface import Gaussians
+from mono_hdr_gs.scene.converters import KNOTS, Converters
+from mono_hdr_gs.scene.run import Run
+from panorama_hdr.errors import InputError
+from panorama_hdr.files.atomic import PARTIAL_PREFIX, atomic_path
+
+FORMAT, FORMAT_VERSION = "mono-hdr-gs run", 1
+MANIFEST, TENSORS, LOCK = "run.json", "scene.safetensors", ".lock"
+
+_ROWS = {"means": (3,), "rotations": (4,), "log_scales": (3,), "opacity_logits": (1,), "colours": (3,), "harmonics": (0, 9, 24, 45)}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    capture_folder: str
+    holdout: int | None
+    recipe: dict[str, Any]
+    survey: Survey
+    metered_clip_cd_m2: float | None = None
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    with atomic_path(folder / MANIFEST) as temporary:
+        temporary.write_text(json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **asdict(manifest)}) + "\n")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder}: not a run: it has no {MANIFEST}" if folder.exists() else f"{folder}: no such run")
+    with _damage_reported(path):
+        stored = json.loads(path.read_bytes())
+        if stored["format"] != FORMAT:
+            raise ValueError(f"its format is {stored['format']!r}")
+        if stored["version"] > FORMAT_VERSION:
+            raise InputError(f"{path}: written in run format {stored['version']} by a newer release; upgrade to open it")
+        metered = stored["metered_clip_cd_m2"]
+        return Manifest(
+            str(stored["capture_folder"]),
+            stored["holdout"] and int(stored["holdout"]),
+            {**stored["recipe"], **{key: int(stored["recipe"][key]) for key in ("steps", "max_photo_px")}},
+            _parse_survey(stored["survey"]),
+            None if metered is None else float(metered),
+        )
+
+
+def _parse_survey(stored: Mapping[str, Any]) -> Survey:
+    cameras: dict[Camera, Camera] = {}
+    views = []
+    for view in stored["views"]:
+        lens, mid_grey = view["camera"], view["mid_grey_cd_m2"]
+        camera = Camera(str(lens["model"]), int(lens["width"]), int(lens["height"]), tuple(map(float, lens["params"])))
+        pose = tuple((float(a), float(b), float(c), float(d)) for a, b, c, d in view["world_to_camera"])
+        camera, exposure = cameras.setdefault(camera, camera), mid_grey and float(mid_grey)
+        views.append(View(str(view["name"]), camera, pose, exposure, int(view["orientation"]), bool(view["held_out"])))
+    (x, y, z), (up_x, up_y, up_z) = map(float, stored["centre"]), map(float, stored["up"])
+    survey = Survey(tuple(views), (x, y, z), float(stored["unit"]), (up_x, up_y, up_z))
+    if not survey.training_views:
+        raise ValueError("it lists no training views")
+    return survey
+
+
+def write_tensors(
+    folder: Path, step: int, gaussians: Gaussians, converters: Converters, extras: Mapping[str, Tensor]
+) -> None:
+    """`extras` are what only resuming needs."""
+    learned = {"inverse_response": converters.inverse_response, "black_level": converters.black_level}
+    tensors = {**prefixed("gaussians", gaussians), **learned, **extras}
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    if not all(map(_is_finite, tensors.values())):
+        raise InputError(f"{folder}: training diverged by step {step}, so it was not saved; lower the recipe's rates")
+    with atomic_path(folder / TENSORS) as temporary:
+        mode = temporary.stat().st_mode
+        try:
+            save_file(tensors, temporary, {"step": str(step)})
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+        temporary.chmod(mode)  # safetensors leaves a file that only its owner can read
+
+
+def read_tensors(folder: Path, device: torch.device, extras: bool) -> tuple[int, dict[str, Tensor]]:
+    """The step reached, and the tensors. All are finite float32."""
+    path = folder / TENSORS
+    if not path.is_file():
+        raise InputError(f"{folder}: training stopped before its first checkpoint; run train again with --resume")
+    with _damage_reported(path), safe_open(path, "pt") as file:
+        names = [name for name in file.keys() if extras or not name.startswith("training.")]  # noqa: SIM118
+        tensors = {name: file.get_tensor(name).clone() for name in names}  # a mapped file cannot be replaced everywhere
+        if broken := [name for name, t in tensors.items() if t.dtype != torch.float32 or not _is_finite(t)]:
+            raise ValueError(f"{broken[0]} is not all finite float32")
+        return int(file.metadata()["step"]), {name: tensor.to(device) for name, tensor in tensors.items()}
+
+
+def prefixed(prefix: str, gaussians: Gaussians) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": tensor for name, tensor in gaussians.named().items()}
+
+
+def gaussians_from(folder: Path, tensors: Mapping[str, Tensor], prefix: str) -> Gaussians:
+    """Shapes are checked here because the kernels trust them."""
+    with _damage_reported(folder / TENSORS):
+        gaussians = Gaussians(*(tensors[f"{prefix}.{field.name}"] for field in fields(Gaussians)))
+        for name, tensor in gaussians.named().items():
+            if tensor.shape not in [(rows, len(gaussians)) for rows in _ROWS[name]]:
+                raise ValueError(f"{prefix}.{name} has the shape {list(tensor.shape)}")
+    return gaussians
+
+
+def read_run(folder: Path, device: torch.device) -> Run:
+    manifest = read_manifest(folder)
+    step, tensors = read_tensors(folder, device, extras=False)
+    with _damage_reported(folder / TENSORS):
+        converters = Converters(tensors["inverse_response"].view(KNOTS), tensors["black_level"].view(()))
+    return Run(
+        name=str(folder),
+        capture_folder=manifest.capture_folder,
+        survey=manifest.survey,
+        gaussians=gaussians_from(folder, tensors, "gaussians"),
+        converters=converters,
+        max_photo_px=manifest.recipe["max_photo_px"],
+        metered_clip_cd_m2=manifest.metered_clip_cd_m2,
+        step=step,
+        steps=manifest.recipe["steps"],
+    )
+
+
+def has_content(folder: Path) -> bool:
+    """Whether anything but the leavings of a killed process is there."""
+    return any(path.name != LOCK and not path.name.startswith(PARTIAL_PREFIX) for path in folder.glob("*"))
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Creates the folder, and keeps other writers out. If nothing gets written, the new folder is removed."""
+    existed, lock = folder.exists(), FileLock(folder / LOCK, timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(f"{folder}: another process is writing this run") from error
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write a run there: {error.strerror}") from error
+    try:
+        for leftover in folder.glob(f"{PARTIAL_PREFIX}*.safetensors"):
+            leftover.unlink()
+        yield
+    finally:
+        lock.release()
+        if not existed and not has_content(folder):
+            with suppress(OSError):
+                (folder / LOCK).unlink(missing_ok=True)
+                folder.rmdir()
+
+
+def _is_finite(tensor: Tensor) -> bool:
+    return not tensor.numel() or bool(torch.stack(tensor.aminmax()).isfinite().all())
+
+
+@contextmanager
+def _damage_reported(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except (ValueError, TypeError, LookupError, OverflowError, RuntimeError, SafetensorError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{path}: the file is damaged: {cause}") from error

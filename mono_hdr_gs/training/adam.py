@@ -1,0 +1,68 @@
+"""Adam that moves only the Gaussians a frame drew, and leaves the others' momentum alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mono_hdr_gs.compiled.kernels import Floats, Integers, claim_jobs, kernel, run_parallel
+from mono_hdr_gs.compiled.lanes import WIDTH, bits, sqrt, where
+from mono_hdr_gs.compiled.memory import load_part, store_part
+
+BETAS = (0.9, 0.99)
+_VARIANCE_FLOOR = 1e-30  # in place of the usual epsilon; it also keeps slow denormal numbers away
+_COLUMNS_PER_JOB = 4096
+
+
+class Slot(NamedTuple):
+    """One [rows, N] parameter with its gradient and moments."""
+
+    values: Tensor
+    gradient: Tensor
+    momentum: Tensor
+    variance: Tensor
+    rate: float  # with the bias correction in it
+
+
+def corrected_rate(rate: float, updates: int) -> float:
+    return rate * (1 - BETAS[1] ** updates) ** 0.5 / (1 - BETAS[0] ** updates)
+
+
+def adam_step(slots: list[Slot], weights: Tensor) -> None:
+    """Updates, in place, the columns whose `weights` [N] are positive."""
+    if weights.device.type != "cpu":
+        return torch_adam_step(slots, weights)
+    arrays = [tuple(tensor.detach().numpy() for tensor in slot[:4]) for slot in slots]
+    run_parallel(_step, tuple(arrays), np.array([slot.rate for slot in slots], np.float32), weights.numpy())
+
+
+@torch.no_grad()
+def torch_adam_step(slots: list[Slot], weights: Tensor) -> None:
+    drawn = (weights > 0).float()
+    momentum_share, variance_share = drawn * (1 - BETAS[0]), drawn * (1 - BETAS[1])
+    for values, gradient, momentum, variance, rate in slots:
+        momentum.lerp_(gradient, momentum_share)
+        variance.lerp_(gradient.square(), variance_share)
+        values.addcmul_(momentum * (variance + _VARIANCE_FLOOR).rsqrt_(), drawn, value=-rate)
+
+
+@kernel
+def _step(tickets: Integers, slots: tuple[tuple[Floats, ...], ...], rates: Floats, weights: Floats) -> None:
+    count = len(weights)
+    for job in claim_jobs(tickets, -(-count // _COLUMNS_PER_JOB)):
+        for slot in range(len(slots)):
+            values, gradients, momenta, variances = slots[slot]
+            for row in range(len(values)):
+                for first in range(job * _COLUMNS_PER_JOB, min((job + 1) * _COLUMNS_PER_JOB, count), WIDTH):
+                    drawn, index = load_part(weights, (first,)) > 0, (row, first)
+                    if not bits(drawn):
+                        continue
+                    gradient = load_part(gradients, index)
+                    momentum, variance = load_part(momenta, index), load_part(variances, index)
+                    momentum += where(drawn, (gradient - momentum) * (1 - BETAS[0]), 0)
+                    variance += where(drawn, (gradient * gradient - variance) * (1 - BETAS[1]), 0)
+                    move = where(drawn, momentum / sqrt(variance + _VARIANCE_FLOOR) * rates[slot], 0)
+                    store_part(momenta, index, momentum)
+                    store_part(variances, index, variance)
+                    store_part(values, index, load_part(values, index) - move)

@@ -1,0 +1,36 @@
+"""Saving and restoring a `TrainingState`."""
+
+from pathlib import Path
+
+import torch
+
+from mono_hdr_gs.scene import storage
+from mono_hdr_gs.scene.converters import Converters
+from mono_hdr_gs.training.state import TrainingState
+from panorama_hdr.errors import InputError
+
+
+def save_checkpoint(folder: Path, state: TrainingState, finished: bool) -> None:
+    """A finished run leaves out the optimiser, which is two thirds of the file."""
+    converters = Converters.from_parameters(state.response[0])
+    storage.write_tensors(folder, state.step, state.gaussians, converters, {} if finished else _optimiser_tensors(state))
+
+
+def load_checkpoint(folder: Path, device: torch.device) -> TrainingState:
+    step, tensors = storage.read_tensors(folder, device, extras=True)
+    state = TrainingState.start(storage.gaussians_from(folder, tensors, "gaussians"))
+    state.step = step
+    for name, target in _optimiser_tensors(state).items():
+        if name not in tensors or tensors[name].shape != target.shape:
+            raise InputError(f"{folder / storage.TENSORS}: the file is damaged: {name} is missing or misshapen")
+        target.copy_(tensors[name])
+    return state
+
+
+def _optimiser_tensors(state: TrainingState) -> dict[str, torch.Tensor]:
+    return {
+        **storage.prefixed("training.momentum", state.momentum),
+        **storage.prefixed("training.variance", state.variance),
+        "training.tally": state.tally,
+        "training.response": state.response,
+    }

@@ -1,0 +1,71 @@
+"""The CUDA back end's own code, run on the CPU with gsplat's compiled kernels swapped for plain torch.
+
+gsplat's Python wrappers stay in place where they can, so that their checks of shapes and arguments apply.
+"""
+
+import sys
+import types
+
+import pytest
+import torch
+from gsplat.cuda import _torch_impl as plain
+from gsplat.cuda import _wrapper
+
+from mono_hdr_gs import InputError
+from mono_hdr_gs.raster import cuda
+from mono_hdr_gs.raster.devices import choose_device
+from tests import reference
+from tests.splats.test_raster import compare
+
+
+def project(means, covariances, quats, scales, poses, intrinsics, width, height, blur, near, far, *rest):
+    covariances, _ = plain._quat_scale_to_covar_preci(quats, scales, True, False, triu=False)
+    return plain._fully_fused_projection(means, covariances, poses, intrinsics, width, height, blur, near, far)
+
+
+def blend(centres, conics, colours, opacities, backgrounds, masks, width, height, tile, starts, order, absgrad):
+    drawn = order.unique()
+    drawn = drawn[blend.depths[0, drawn].argsort()]
+    image, alpha, _, per_pixel, _ = reference.blend(
+        centres[0], conics[0], colours[0], opacities[0], drawn, width, height, backgrounds[0]
+    )
+    if absgrad:
+        centres.absgrad = torch.zeros_like(centres)
+        for index, copies in per_pixel.items():
+
+            def record(gradient, index=index):
+                centres.absgrad[0, index] = gradient.abs().sum((0, 1))
+
+            copies.register_hook(record)
+    return image[None], alpha[None, ..., None]
+
+
+def intersect(centres, radii, depths, image_ids, gaussian_ids, images, tile, columns, rows, sort, segmented):
+    blend.depths = depths
+    return plain._isect_tiles(centres, radii, depths, tile, columns, rows, sort)
+
+
+@pytest.mark.parametrize(("seed", "degree"), [(0, 0), (2, 2), (3, 3)])
+def test_the_glue_matches_the_reference(monkeypatch, seed, degree):
+    kernels = {"intersect_tile": intersect, "intersect_offset": plain._isect_offset_encode}
+    monkeypatch.setattr(_wrapper, "_make_lazy_cuda_func", kernels.__getitem__)
+    monkeypatch.setattr(_wrapper._FullyFusedProjection, "apply", project)
+    monkeypatch.setattr(_wrapper._RasterizeToPixels, "apply", blend)
+    monkeypatch.setattr(_wrapper._SphericalHarmonics, "apply", lambda *args: plain._spherical_harmonics(*args[:3]))
+    assert compare(cuda.draw, "cpu", *reference.random_scene(seed, degree=degree)).std() > 0.05
+
+
+def test_a_missing_toolchain_is_reported_before_any_data_is_read(monkeypatch, command, tmp_path):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setitem(sys.modules, "gsplat.cuda._backend", types.SimpleNamespace(_C=None))
+    errors = command("train", tmp_path / "no scene", "--out", tmp_path / "run")[2]
+    assert "nvcc" in errors
+    assert "CUDA 13.0 toolkit" in errors
+    assert "--device cpu" in errors
+
+
+def test_asking_for_cuda_with_a_cpu_build_of_torch(monkeypatch):
+    monkeypatch.setattr(torch.version, "cuda", None)
+    with pytest.raises(InputError, match="built without CUDA"):
+        choose_device("cuda")

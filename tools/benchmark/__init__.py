@@ -1,0 +1,1 @@
+"""Time and memory of every command, through the command line and the API."""
