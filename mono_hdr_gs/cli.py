@@ -19,7 +19,9 @@ Vector = Annotated[tuple[float, float, float] | None, arg(metavar="X Y Z")]
 PhotoName = Annotated[str | None, arg(metavar="NAME")]
 Count = Annotated[int | None, arg(metavar="N")]
 Folder = Annotated[Path | None, arg(metavar="DIR")]
-Device = Annotated[Literal["cpu", "cuda"] | None, arg(metavar="cpu|cuda", help="CUDA if there is a card, unless given.")]
+Device = Annotated[
+    Literal["cpu", "cuda"] | None, arg(metavar="cpu|cuda", help="CUDA if there is a card, unless given.")
+]
 
 
 def demo(out: Annotated[Path, arg(metavar="DIR")] = Path("mono-hdr-gs-demo"), device: Device = None) -> None:
@@ -70,7 +72,9 @@ def train(
             meters=meters, device=device, resume=resume, report=report,
         )  # fmt: skip
     elapsed, count = time.monotonic() - start, len(run.gaussians)
-    print(f"{out}: {count:,} Gaussians, {run.steps:,} steps, {elapsed:.0f} s; scale: {run.calibration}", file=sys.stderr)
+    print(
+        f"{out}: {count:,} Gaussians, {run.steps:,} steps, {elapsed:.0f} s; scale: {run.calibration}", file=sys.stderr
+    )
 
 
 def render(

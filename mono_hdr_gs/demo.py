@@ -30,7 +30,7 @@ class DemoResult:
 def run_demo(
     out: Path | str, device: DeviceName | None = None, report: Reporter = quiet, steps: int | None = None
 ) -> DemoResult:
-    """Writes run/, views/, scene.ply, panorama.exr and .png, and lux.json into `out`, which is new or an earlier demo."""
+    """Writes run/, views/, scene.ply, panorama.exr and .png, and lux.json into `out`: a new folder, or a demo's."""
     folder = Path(out)
     started = (folder / "run" / MANIFEST).exists()
     is_demo = started and Path(read_manifest(folder / "run").capture_folder).name == CAPTURE.name

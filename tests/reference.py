@@ -28,7 +28,7 @@ def blend(centres, conics, colours, opacities, order, width, height, background)
         per_pixel[index] = centres[index].expand(height, width, 2).clone()
         dx, dy = (pixels - per_pixel[index]).unbind(-1)
         a, b, c = conics[index]
-        alpha = (opacities[index] * torch.exp(-0.5 * (a * dx * dx + c * dy * dy) - b * dx * dy))
+        alpha = opacities[index] * torch.exp(-0.5 * (a * dx * dx + c * dy * dy) - b * dx * dy)
         borderline |= ((alpha * 255 - 1).abs() < 3e-4) | ((alpha - 0.999).abs() < 1e-5)
         alpha = torch.where(alpha >= 1 / 255, alpha.clamp(max=0.999), 0)
         borderline |= (light * (1 - alpha) / 1e-4 - 1).abs() < 3e-3

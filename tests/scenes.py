@@ -42,7 +42,9 @@ def wall_cd_m2(directions):
 def wall_directions(position, rays):
     rays = rays / np.linalg.norm(rays, axis=-1, keepdims=True)
     along = rays @ position
-    return (position + rays * (np.sqrt(along**2 + ROOM_RADIUS**2 - position @ position) - along)[..., None]) / ROOM_RADIUS
+    return (
+        position + rays * (np.sqrt(along**2 + ROOM_RADIUS**2 - position @ position) - along)[..., None]
+    ) / ROOM_RADIUS
 
 
 def true_view_cd_m2(camera, rotation, position):
@@ -79,7 +81,9 @@ def write_capture(
 
         in_camera = (points - position) @ rotation.T
         seen = np.flatnonzero(in_camera[:, 2] > 0.8 * np.linalg.norm(in_camera, axis=1))
-        image = pycolmap.Image(name=name, keypoints=colmap.img_from_cam(in_camera[seen]), camera_id=1, image_id=index + 1)
+        image = pycolmap.Image(
+            name=name, keypoints=colmap.img_from_cam(in_camera[seen]), camera_id=1, image_id=index + 1
+        )
         model.add_image_with_trivial_frame(image, pycolmap.Rigid3d(pose_matrix(rotation, position * scale + shift)[:3]))
         for keypoint, point in enumerate(seen):
             tracks[point].add_element(index + 1, keypoint)
@@ -103,8 +107,26 @@ def painted_sphere(paint, count=6000, directions=None, mid_grey_cd_m2=MID_GREY_C
     )
     camera = Camera("SIMPLE_PINHOLE", 400, 400, (200.0, 200.0, 200.0))
     views = tuple(
-        View(f"{index}.jpg", camera, tuple(map(tuple, pose_matrix(looking(forward), np.zeros(3))[:3])), mid_grey_cd_m2, 1, False)
+        View(
+            f"{index}.jpg",
+            camera,
+            tuple(map(tuple, pose_matrix(looking(forward), np.zeros(3))[:3])),
+            mid_grey_cd_m2,
+            1,
+            False,
+        )
         for index, forward in enumerate(sphere_directions(30) if directions is None else directions)
     )
     survey = Survey(views, (0.0, 0.0, 0.0), 1.0, (0.0, 1.0, 0.0))
-    return Run("sphere", "nowhere", survey, gaussians, Converters.srgb(), 1600, None, 1, 1)
+    return Run(
+        "sphere",
+        "nowhere",
+        survey,
+        gaussians,
+        Converters.srgb(),
+        np.zeros((len(views), 3), np.float32),
+        1600,
+        None,
+        1,
+        1,
+    )

@@ -57,7 +57,7 @@ def load_capture(folder: Path, holdout: int | None, warn: Callable[[str], None])
         tuple(estimate_up(training).tolist()),
     )
     if (unknown := [view.name for view in training if not view.mid_grey_cd_m2]) and survey.reference_mid_grey_cd_m2:
-        warn(f"Assuming the median exposure for photos without EXIF exposure: {_some(unknown)}")
+        warn(f"Estimating the exposure of photos whose EXIF has none: {_some(unknown)}")
     return Capture(folder, survey, survey.to_scene(points), sightings)
 
 
@@ -128,7 +128,7 @@ def _points(model: Any, image_ids: list[int]) -> tuple[NDArray[np.float64], tupl
         positions[index] = point.xyz
         for element in point.track.elements:
             seen.get(element.image_id, []).append(index)
-    finite = np.isfinite(positions).all(1)
+    finite = np.isfinite(positions.sum(1))
     indices = (np.unique(np.array(points, np.int64)) for points in seen.values())
     return np.nan_to_num(positions, posinf=0, neginf=0), tuple(points[finite[points]] for points in indices)
 

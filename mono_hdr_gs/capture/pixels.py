@@ -30,19 +30,21 @@ _MAX_LOADERS = 8  # each holds a whole photo several times over
 
 def prepare_photo(photo: NDArray[np.uint8], camera: Camera, sizes: Sequence[tuple[int, int]]) -> list[Planes]:
     """The photo on `camera.pinhole`'s field of view at each (width, height), largest first."""
-    outside = np.zeros(photo.shape[:2], np.uint8)
+    outside: NDArray = np.zeros(photo.shape[:2], np.uint8)
     pixels: NDArray = photo
     if camera.is_distorted:
         source = undistortion_map(camera)
         pixels = cv2.remap(photo, source, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         outside = cv2.remap(outside, source, None, cv2.INTER_NEAREST, borderValue=255)
     clipped = cv2.threshold(pixels, CLIPPED_CODE - 1, 255, cv2.THRESH_BINARY)[1]
-    linear = cv2.LUT(pixels, _DECODE)
+    linear: NDArray = cv2.LUT(pixels, _DECODE)
     levels = []
     for size in sizes:
         if size != linear.shape[1::-1]:
             # Averaging linear light keeps each pixel's energy; one that is partly clipped is only a lower bound.
-            linear, clipped, outside = (cv2.resize(a, size, interpolation=cv2.INTER_AREA) for a in (linear, clipped, outside))
+            linear, clipped, outside = (
+                cv2.resize(a, size, interpolation=cv2.INTER_AREA) for a in (linear, clipped, outside)
+            )
             pixels = _ENCODE[linear]
         red, green, blue = ((plane >= 64).view(np.uint8) for plane in cv2.split(clipped))
         flags = red + 2 * green + 4 * blue + OUTSIDE * (outside >= 128).view(np.uint8)

@@ -63,10 +63,10 @@ class Survey:
         known = [view.mid_grey_cd_m2 for view in self.training_views if view.mid_grey_cd_m2]
         return median_low(known) if 2 * len(known) > len(self.training_views) else None
 
-    def gain(self, view: View) -> float:
-        """How much brighter the photo is than the reference exposure; 1 where either is unknown."""
+    def exif_gain(self, view: View) -> float | None:
+        """How much brighter the photo is than the reference exposure, if both are known."""
         reference = self.reference_mid_grey_cd_m2
-        return reference / view.mid_grey_cd_m2 if reference and view.mid_grey_cd_m2 else 1.0
+        return reference / view.mid_grey_cd_m2 if reference and view.mid_grey_cd_m2 else None
 
     def to_scene(self, points: ArrayLike) -> NDArray[np.float64]:
         return (np.asarray(points, np.float64) - self.centre) / self.unit
@@ -79,7 +79,9 @@ class Survey:
         """The view of a photo, given its name with or without the folder or suffix, in any letter case."""
         wanted = name.replace("\\", "/")
         views = self.views
-        matches = [view for view in views if view.name == wanted] or [view for view in views if wanted.casefold() in _aliases(view)]
+        matches = [view for view in views if view.name == wanted] or [
+            view for view in views if wanted.casefold() in _aliases(view)
+        ]
         if len(matches) != 1:
             problem = f"{len(matches)} photos match" if matches else "no posed photo is called"
             raise InputError(f"{problem} {name!r}; use a name such as {(matches or views)[0].name!r}")

@@ -5,6 +5,7 @@ run it with the GIL released. Unlike numba's own pool, they can be called from s
 the results do not depend on their number.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +16,9 @@ import numba
 import numpy as np
 import torch
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from mono_hdr_gs.compiled.lanes import intrinsic
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.integer]
@@ -69,8 +71,11 @@ def as_array(tensor: torch.Tensor) -> NDArray[Any]:
 
 
 def aligned_empty(*shape: int) -> Floats:
-    """Uninitialised floats that start on a cache line."""
-    return torch.empty(shape).numpy()
+    """Uninitialised floats that start on a cache line. Unlike torch, NumPy asks for huge pages, which is faster."""
+    size = math.prod(shape)
+    buffer = np.empty(size + 16, np.float32)
+    first = -(buffer.ctypes.data // 4) % 16
+    return buffer[first : first + size].reshape(shape)
 
 
 @numba.njit(error_model="numpy")

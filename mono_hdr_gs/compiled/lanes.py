@@ -11,11 +11,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+
+# Callers leave out an intrinsic's first parameter, which numba's own annotations do not allow for.
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 _INT = ir.IntType(32)
 FLOATS = ir.VectorType(ir.FloatType(), WIDTH)

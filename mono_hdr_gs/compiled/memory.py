@@ -8,9 +8,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from mono_hdr_gs.compiled.lanes import FLOATS, INTS, WIDTH, Lanes, as_lanes, call_llvm
+from mono_hdr_gs.compiled.lanes import FLOATS, INTS, WIDTH, Lanes, as_lanes, call_llvm, intrinsic
 
 _INT = ir.IntType(32)
 _BYTES = ir.VectorType(ir.IntType(8), WIDTH)

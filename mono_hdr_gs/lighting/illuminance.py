@@ -66,11 +66,12 @@ def require_absolute(run: Run) -> None:
 
 def integrate(run: Run, probe: Probe, normal: NDArray[np.float64]) -> Hemisphere:
     """`normal` is in the input frame."""
-    weights = cosine_weights(*probe.coverage.shape, probe.axes @ normal).ravel()
+    height, width = probe.coverage.shape
+    weights = cosine_weights(height, width, probe.axes @ normal).ravel()
     radiance, coverage = probe.radiance.reshape(-1, 3), probe.coverage.ravel()
     facing = np.flatnonzero(weights)
     weights, radiance, coverage = weights[facing], radiance[facing], coverage[facing]
-    recordable = 1 / min(map(run.survey.gain, run.survey.training_views))
+    recordable = 1 / min(run.survey.exif_gain(view) or 1 for view in run.survey.training_views)
     shares = weights * luminance_cd_m2(radiance)
     lux, clipped = shares.sum(), probe.clipped.ravel()[facing]
     return Hemisphere(

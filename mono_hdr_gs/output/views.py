@@ -36,7 +36,7 @@ def exposure_gain(stops: float) -> float:
 @torch.no_grad()
 def render_view(run: Run, view: View, ev: float = 0.0) -> RenderedView:
     """One view on its photo's stored pixel grid, distortion included. `ev` brightens the LDR picture, in stops."""
-    gain, camera, magnification = run.survey.gain(view) * exposure_gain(ev), run.survey.pinhole(view), 1
+    gain, camera, magnification = run.gain(view) * exposure_gain(ev), run.survey.pinhole(view), 1
     if view.camera.is_distorted:
         # Sharper filters would ring around lamps, so the bilinear warp is given finer pixels instead.
         magnification = math.ceil(2 / view.camera.excess_over(run.max_photo_px))

@@ -16,12 +16,13 @@ from mono_hdr_gs.progress import Progress, Reporter, quiet
 from mono_hdr_gs.raster.devices import DeviceName, choose_device
 from mono_hdr_gs.scene import storage
 from mono_hdr_gs.scene.run import Run
+from mono_hdr_gs.training.camera_fit import CameraFit
 from mono_hdr_gs.training.checkpoint import load_checkpoint
+from mono_hdr_gs.training.levels import level_cameras
 from mono_hdr_gs.training.loop import run_steps
 from mono_hdr_gs.training.recipe import Recipe, load_recipe, stored_recipe
-from mono_hdr_gs.training.seeding import seed_gaussians
-from mono_hdr_gs.training.state import TrainingState
-from mono_hdr_gs.training.trainer import STEREO_LEVEL, Trainer, level_cameras
+from mono_hdr_gs.training.seeding import seed_state
+from mono_hdr_gs.training.trainer import Trainer
 from panorama_hdr.errors import InputError
 
 _log = logging.getLogger("mono_hdr_gs")
@@ -127,7 +128,8 @@ def _resumed_recipe(
 ) -> Recipe:
     before, now = manifest.survey.views, survey.views
     identities = [[(view.name, view.held_out, view.mid_grey_cd_m2) for view in views] for views in (before, now)]
-    if identities[0] != identities[1] or not np.allclose(*([v.world_to_camera for v in vs] for vs in (before, now))):
+    poses = [[view.world_to_camera for view in views] for views in (before, now)]
+    if identities[0] != identities[1] or not np.allclose(poses[0], poses[1]):
         raise InputError(f"{folder}: cannot resume: the photos, poses or --holdout differ from those it started with")
     recipe = stored_recipe(folder / storage.MANIFEST, manifest.recipe)
     if steps not in (None, recipe.steps) or (asked and replace(asked, steps=recipe.steps) != recipe):
@@ -141,15 +143,13 @@ def _fit(
     views = capture.survey.training_views
     if any(view.camera.excess_over(recipe.max_photo_px) > 1 for view in views):
         _log.warning(f"Training on photos shrunk to {recipe.max_photo_px} pixels; max_photo_px in --config sets this")
-    state = load_checkpoint(folder, device) if (folder / storage.TENSORS).exists() else None
+    state = load_checkpoint(folder, len(views), device) if (folder / storage.TENSORS).exists() else None
     with PhotoStore(level_cameras(capture.survey, recipe), folder) as photos:
         photos.fill(capture, lambda done: report(Progress("Reading photos", done, len(views))))
         storage.write_manifest(folder, manifest)
         if state is None:
             report(Progress("Finding surfaces", 0, 1))
-            count = round(recipe.gaussians * recipe.seed_share)
-            seeds = seed_gaussians(capture, photos, STEREO_LEVEL, count, recipe.sh_degree)
-            state = TrainingState.start(seeds.map(lambda tensor: tensor.to(device)))
+            state = seed_state(capture, photos, recipe, device)
             report(Progress("Finding surfaces", 1, 1))
-        trainer = Trainer(photos, list(map(capture.survey.gain, views)), recipe, state)
+        trainer = Trainer(photos, CameraFit(state, list(map(capture.survey.exif_gain, views))), recipe, state)
         run_steps(trainer, folder, lambda step, n: report(Progress("Training", step, recipe.steps, f"{n:,} Gaussians")))

@@ -46,7 +46,9 @@ def render_views(
     folder, survey = Path(out), run.survey
     if views not in ("test", "train", "orbit"):
         raise InputError(f"--views must be test, train or orbit, not {views!r}")
-    chosen = orbit_views(survey) if views == "orbit" else survey.test_views if views == "test" else survey.training_views
+    chosen = (
+        orbit_views(survey) if views == "orbit" else survey.test_views if views == "test" else survey.training_views
+    )
     if not chosen:
         raise InputError(f"{run.name}: has no test views; train with --holdout N, or render --views train or orbit")
     if folder.suffix.lower() == ".mp4":

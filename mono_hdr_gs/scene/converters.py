@@ -52,7 +52,9 @@ class Converters:
         return cls(torch.linspace(0, 1, KNOTS), torch.zeros(()), overflow=0.0)
 
     def to(self, device: torch.device) -> "Converters":
-        return Converters(self.inverse_response.detach().to(device), self.black_level.detach().to(device), self.overflow)
+        return Converters(
+            self.inverse_response.detach().to(device), self.black_level.detach().to(device), self.overflow
+        )
 
     @cached_property
     def l2h(self) -> Shading:
@@ -70,9 +72,9 @@ class Converters:
         """The encoded picture, 0..1, that a camera `gain` times as sensitive as the reference records."""
         return apply_curve(self.h2l_curve, (radiance * gain).clamp(max=2)).clamp(0, 1)
 
-    def photograph(self, radiance: NDArray[np.float32], gain: float) -> NDArray[np.uint8]:
-        """`h2l` rounded to 8 bits, through a table."""
-        levels = np.clip(radiance * np.float32(gain * (_LEVELS - 1) / _BRIGHTEST) + 0.5, 0, _LEVELS - 1)
+    def photograph(self, radiance: NDArray[np.float32], gain: float | NDArray[np.float32]) -> NDArray[np.uint8]:
+        """`h2l` rounded to 8 bits, through a table. An RGB `gain` applies along the last axis."""
+        levels = np.clip(radiance * np.asarray(gain * (_LEVELS - 1) / _BRIGHTEST, np.float32) + 0.5, 0, _LEVELS - 1)
         return self._codes.take(levels.astype(np.uint16))
 
     @cached_property

@@ -4,6 +4,9 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mono_hdr_gs.capture.survey import Survey, View
 from mono_hdr_gs.raster.interface import BLUR_PX2, Gaussians, Pinhole
 from mono_hdr_gs.scene.converters import Converters
@@ -21,6 +24,7 @@ class Run:
     survey: Survey
     gaussians: Gaussians
     converters: Converters
+    log_gains: NDArray[np.float32]  # [training views, 3] learned for photos without EXIF
     max_photo_px: int  # larger photos were shrunk to this for training
     metered_clip_cd_m2: float | None
     step: int
@@ -42,6 +46,22 @@ class Run:
     def radiance_scale(self) -> float:
         """To Radiance units if the run is calibrated. Otherwise 1, which leaves the clip level at 1."""
         return self.clip_cd_m2 / EFFICACY if self.clip_cd_m2 else 1.0
+
+    def gain(self, view: View) -> NDArray[np.float32]:
+        """How much brighter than the reference exposure the view's photo is, in red, green and blue.
+
+        EXIF says so if it can. Otherwise a training photo has what was learned for it, a held-out photo that of
+        the training photos taken nearest to it, and a view without a photo the reference exposure.
+        """
+        survey = self.survey
+        if (gain := survey.exif_gain(view)) or view not in survey.views:
+            return np.full(3, gain or 1, np.float32)
+        if not view.held_out:
+            return np.exp(self.log_gains[survey.training_views.index(view)])
+        poses = np.array([[*survey.to_scene(v.position), *v.rotation[2]] for v in (view, *survey.training_views)])
+        weights = (np.square(poses[1:] - poses[0]).sum(1) + 1e-5) ** -1.5
+        stated = np.log([survey.exif_gain(other) or 1 for other in survey.training_views])
+        return np.exp(np.average(self.log_gains + stated[:, None], 0, weights)).astype(np.float32)
 
     def trained_focal_px(self, view: View) -> float:
         return view.camera.pinhole.focal_px[0] / view.camera.excess_over(self.max_photo_px)

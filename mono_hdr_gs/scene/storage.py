@@ -27,7 +27,14 @@ from panorama_hdr.files.atomic import PARTIAL_PREFIX, atomic_path
 FORMAT, FORMAT_VERSION = "mono-hdr-gs run", 1
 MANIFEST, TENSORS, LOCK = "run.json", "scene.safetensors", ".lock"
 
-_ROWS = {"means": (3,), "rotations": (4,), "log_scales": (3,), "opacity_logits": (1,), "colours": (3,), "harmonics": (0, 9, 24, 45)}
+_ROWS = {
+    "means": (3,),
+    "rotations": (4,),
+    "log_scales": (3,),
+    "opacity_logits": (1,),
+    "colours": (3,),
+    "harmonics": (0, 9, 24, 45),
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,9 @@ def read_manifest(folder: Path) -> Manifest:
         if stored["format"] != FORMAT:
             raise ValueError(f"its format is {stored['format']!r}")
         if stored["version"] > FORMAT_VERSION:
-            raise InputError(f"{path}: written in run format {stored['version']} by a newer release; upgrade to open it")
+            raise InputError(
+                f"{path}: written in run format {stored['version']} by a newer release; upgrade to open it"
+            )
         metered = stored["metered_clip_cd_m2"]
         return Manifest(
             str(stored["capture_folder"]),
@@ -81,11 +90,16 @@ def _parse_survey(stored: Mapping[str, Any]) -> Survey:
 
 
 def write_tensors(
-    folder: Path, step: int, gaussians: Gaussians, converters: Converters, extras: Mapping[str, Tensor]
+    folder: Path,
+    step: int,
+    gaussians: Gaussians,
+    converters: Converters,
+    log_gains: Tensor,
+    extras: Mapping[str, Tensor],
 ) -> None:
     """`extras` are what only resuming needs."""
     learned = {"inverse_response": converters.inverse_response, "black_level": converters.black_level}
-    tensors = {**prefixed("gaussians", gaussians), **learned, **extras}
+    tensors = {**prefixed("gaussians", gaussians), **learned, "log_gains": log_gains, **extras}
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     if not all(map(_is_finite, tensors.values())):
         raise InputError(f"{folder}: training diverged by step {step}, so it was not saved; lower the recipe's rates")
@@ -130,12 +144,14 @@ def read_run(folder: Path, device: torch.device) -> Run:
     step, tensors = read_tensors(folder, device, extras=False)
     with _damage_reported(folder / TENSORS):
         converters = Converters(tensors["inverse_response"].view(KNOTS), tensors["black_level"].view(()))
+        log_gains = tensors["log_gains"].view(len(manifest.survey.training_views), 3).cpu().numpy()
     return Run(
         name=str(folder),
         capture_folder=manifest.capture_folder,
         survey=manifest.survey,
         gaussians=gaussians_from(folder, tensors, "gaussians"),
         converters=converters,
+        log_gains=log_gains,
         max_photo_px=manifest.recipe["max_photo_px"],
         metered_clip_cd_m2=manifest.metered_clip_cd_m2,
         step=step,

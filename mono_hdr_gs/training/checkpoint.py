@@ -6,6 +6,7 @@ import torch
 
 from mono_hdr_gs.scene import storage
 from mono_hdr_gs.scene.converters import Converters
+from mono_hdr_gs.training.free_space import GRID, stereo_views
 from mono_hdr_gs.training.state import TrainingState
 from panorama_hdr.errors import InputError
 
@@ -13,12 +14,14 @@ from panorama_hdr.errors import InputError
 def save_checkpoint(folder: Path, state: TrainingState, finished: bool) -> None:
     """A finished run leaves out the optimiser, which is two thirds of the file."""
     converters = Converters.from_parameters(state.response[0])
-    storage.write_tensors(folder, state.step, state.gaussians, converters, {} if finished else _optimiser_tensors(state))
+    extras = {} if finished else _optimiser_tensors(state)
+    storage.write_tensors(folder, state.step, state.gaussians, converters, state.balance[0].clone(), extras)
 
 
-def load_checkpoint(folder: Path, device: torch.device) -> TrainingState:
+def load_checkpoint(folder: Path, views: int, device: torch.device) -> TrainingState:
     step, tensors = storage.read_tensors(folder, device, extras=True)
-    state = TrainingState.start(storage.gaussians_from(folder, tensors, "gaussians"))
+    nearness = torch.empty(len(stereo_views(views)), GRID, GRID, device=device)
+    state = TrainingState.start(storage.gaussians_from(folder, tensors, "gaussians"), views, nearness)
     state.step = step
     for name, target in _optimiser_tensors(state).items():
         if name not in tensors or tensors[name].shape != target.shape:
@@ -33,4 +36,6 @@ def _optimiser_tensors(state: TrainingState) -> dict[str, torch.Tensor]:
         **storage.prefixed("training.variance", state.variance),
         "training.tally": state.tally,
         "training.response": state.response,
+        "training.balance": state.balance,
+        "training.nearness": state.nearness,
     }

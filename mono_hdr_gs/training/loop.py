@@ -15,7 +15,7 @@ _MAX_CHECKPOINT_SHARE = 0.02  # of the time, which spaces out the checkpoints of
 
 
 def run_steps(trainer: Trainer, folder: Path, report: Callable[[int, int], None]) -> None:
-    """Calls `report` with the step and the number of Gaussians. Ctrl-C or SIGTERM saves, then raises KeyboardInterrupt."""
+    """Reports the step and the number of Gaussians. Ctrl-C or SIGTERM saves, then raises KeyboardInterrupt."""
     state, due = trainer.state, time.monotonic()
     with _deferred_interrupts() as interrupted:
         while state.step < trainer.recipe.steps:

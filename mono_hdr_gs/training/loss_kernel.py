@@ -40,14 +40,17 @@ def loss_and_gradient(
     tickets: Integers,
     radiance: Floats,
     curve: Floats,
-    gain: float,
+    gains: Floats,
     photo: Integers,
     ssim_weight: float,
-    losses: Floats,
+    sums: Floats,
     by_radiance: Floats,
     by_curve: Floats,
 ) -> None:
-    """Each job is a band of one channel, and fills its element of `losses` and, unless empty, its row of `by_curve`."""
+    """Each job is a band of one channel.
+
+    It fills its row of `sums`, with the loss and its gradient by the log of the gain, and of `by_curve` unless empty.
+    """
     height, width = radiance.shape[1:]
     chunks, span = -(-width // WIDTH), _TAPS * WIDTH
     l1_scale, ssim_scale = (1 - ssim_weight) / radiance.size, ssim_weight / radiance.size
@@ -58,12 +61,13 @@ def loss_and_gradient(
         for k in range(_TAPS):
             weights[phase, k] = WINDOW[(k - phase - 1) % _TAPS]
 
-    for job in claim_jobs(tickets, len(losses)):
-        channel, bands = job % 3, len(losses) // 3
+    for job in claim_jobs(tickets, len(sums)):
+        channel, bands = job % 3, len(sums) // 3
+        gain = gains[channel]
         top, bottom = job // 3 * height // bands, (job // 3 + 1) * height // bands
         for y in range(top - 2 * RADIUS, bottom + 2 * RADIUS):
             phase = y % _TAPS
-            slot, loss = phase * WIDTH, spread(0)
+            slot, loss, by_log_gain = phase * WIDTH, spread(0), spread(0)
 
             for chunk in range(chunks):
                 x = chunk * WIDTH
@@ -123,7 +127,9 @@ def loss_and_gradient(
                     gradient -= by_ssim * (2 * ssim_scale)
                     store_part(by_radiance, index, gradient * slope)
                     loss += abs(encoded - target) * l1_scale
+                    light = load_part(radiance, index)
+                    by_log_gain += gradient * slope * light
                     if len(by_curve):
-                        exposed = load_part(radiance, index) * gain
-                        add_table_gradient(by_curve[job], exposed, where(slope == 0, 0, gradient), spare)
-            losses[job] += total(loss)
+                        add_table_gradient(by_curve[job], light * gain, where(slope == 0, 0, gradient), spare)
+            sums[job, 0] += total(loss)
+            sums[job, 1] += total(by_log_gain)

@@ -48,6 +48,7 @@ class Recipe:
     colour_rate: float = _within(0, 1)
     harmonics_rate: float = _within(0, 1)
     response_rate: float = _within(0, 0.1)
+    balance_rate: float = _within(0, 0.1)
     final_rate_share: float = _within(1e-3, 1)
     background: float = _within(0, 1)
     seed: int = _within(0, 2**32)
@@ -57,7 +58,9 @@ _FIELDS = {setting.name: setting for setting in fields(Recipe)}
 _SCALED = {"base_steps": "steps", "base_gaussians": "gaussians"}
 
 
-def load_recipe(survey: Survey, preset: str = "default", config: Path | None = None, steps: int | None = None) -> Recipe:
+def load_recipe(
+    survey: Survey, preset: str = "default", config: Path | None = None, steps: int | None = None
+) -> Recipe:
     """The default settings, replaced in turn by the preset's, the file's and `steps`, and sized to the capture."""
     presets = {path.stem: path for path in _PRESETS.glob("*.toml")}
     if preset not in presets:

@@ -1,4 +1,4 @@
-"""Everything that a training step changes, and so everything that resuming needs."""
+"""Everything that training needs in order to carry on."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ from torch import Tensor
 
 from mono_hdr_gs.raster.interface import Gaussians
 from mono_hdr_gs.scene.converters import SHAPE_TERMS
+from mono_hdr_gs.training.free_space import GRID
 
 PEAK_WEIGHT, PULL, SIGHTINGS = range(3)
 
@@ -19,9 +20,19 @@ class TrainingState:
     variance: Gaussians
     tally: Tensor  # [3, N] each Gaussian's influence since the last densification
     response: Tensor  # [3, terms] the converters' parameters, then their two moments; always on the CPU
+    balance: Tensor  # [3, views, 3] each photo's log RGB gain beyond its EXIF, then the two moments
+    nearness: Tensor  # [stereo views, GRID, GRID] for `floating`
 
     @classmethod
-    def start(cls, gaussians: Gaussians) -> "TrainingState":
-        momentum, variance = gaussians.map(torch.zeros_like), gaussians.map(torch.zeros_like)
-        tally = torch.zeros(3, len(gaussians), device=gaussians.device)
-        return cls(0, gaussians, momentum, variance, tally, torch.zeros(3, SHAPE_TERMS + 1))
+    def start(cls, gaussians: Gaussians, views: int, nearness: Tensor | None = None) -> "TrainingState":
+        zeros = gaussians.means.new_zeros
+        return cls(
+            step=0,
+            gaussians=gaussians,
+            momentum=gaussians.map(torch.zeros_like),
+            variance=gaussians.map(torch.zeros_like),
+            tally=zeros(3, len(gaussians)),
+            response=torch.zeros(3, SHAPE_TERMS + 1),
+            balance=zeros(3, views, 3),
+            nearness=zeros(0, GRID, GRID) if nearness is None else nearness,
+        )

@@ -10,8 +10,9 @@ PLANES = 96
 STRIDE = 2  # picture pixels to each depth pixel
 
 _WORST_MISMATCH = 40.0  # in codes summed over channels; an occluded neighbour costs no more than this
-_UNSEEN_MISMATCH = 20.0
+_UNSEEN_MISMATCH = 24.0
 _SLANT_COST, _JUMP_COST = 3.0, 40.0
+_GUESS_PULL = 2.0  # the cost of being a quarter of the planes or more from the guess
 
 
 def pack_colours(picture: np.ndarray) -> Floats:
@@ -64,7 +65,9 @@ def _follow_path(costs: Floats, totals: Floats, paths: Floats, start: int, step:
         pixel, old, next_lowest = start + k * step, k & 1, spread(np.inf)
         for first in range(0, PLANES, WIDTH):
             beside = minimum(load(paths, (old, WIDTH + first - 1)), load(paths, (old, WIDTH + first + 1)))
-            best = minimum(minimum(load(paths, (old, WIDTH + first)), beside + _SLANT_COST), lowest + _JUMP_COST)
+            steep = minimum(load(paths, (old, WIDTH + first - 2)), load(paths, (old, WIDTH + first + 2)))
+            best = minimum(load(paths, (old, WIDTH + first)), minimum(beside, steep + _SLANT_COST) + _SLANT_COST)
+            best = minimum(best, lowest + _JUMP_COST)
             cost = load(costs, (pixel, first)) + (best - lowest)
             store(paths, (1 - old, WIDTH + first), cost)
             store(totals, (pixel, first), load(totals, (pixel, first)) + cost)
@@ -74,17 +77,20 @@ def _follow_path(costs: Floats, totals: Floats, paths: Floats, start: int, step:
 
 @kernel
 def best_planes(sums: Floats, counts: Floats, planes: Floats) -> None:
-    """Fills `planes` [h, w] with each pixel's fractional plane number. Overwrites `sums` and `counts`."""
+    """Replaces the guess in `planes` [h, w] with each pixel's fractional plane number, spoiling the others."""
     height, width = planes.shape
     costs, totals = sums.reshape(-1, PLANES), counts.reshape(-1, PLANES)
     for pixel in range(len(costs)):
         for first in range(0, PLANES, WIDTH):
             index = pixel, first
-            store(costs, index, (load(costs, index) + _UNSEEN_MISMATCH) / (load(totals, index) + 1))
+            doubt = minimum(abs(lane_index() + (first - planes[pixel // width, pixel % width])) * (4 / PLANES), 1)
+            mismatch = (load(costs, index) + _UNSEEN_MISMATCH) / (load(totals, index) + 1)
+            store(costs, index, mismatch + _GUESS_PULL * doubt)
             store(totals, index, 0)
     paths = scratch(2, PLANES + 2 * WIDTH)
     for row in range(2):
-        paths[row, WIDTH - 1] = paths[row, WIDTH + PLANES] = np.inf
+        store(paths, (row, 0), np.inf)
+        store(paths, (row, WIDTH + PLANES), np.inf)
     for row in range(height):
         _follow_path(costs, totals, paths, row * width, 1, width)
         _follow_path(costs, totals, paths, row * width + width - 1, -1, width)

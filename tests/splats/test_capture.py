@@ -21,7 +21,9 @@ def test_distortion_maps_agree_with_opencv():
     pinhole, centred = camera.pinhole, np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
     intrinsics, distortion = np.array([[180, 0, 108], [0, 170, 70], [0, 0, 1]]) - centred, np.array(camera.params[4:])
     size = pinhole.width, pinhole.height
-    expected, _ = cv2.initUndistortRectifyMap(intrinsics, distortion, None, pinhole.intrinsics - centred, size, cv2.CV_32FC2)
+    expected, _ = cv2.initUndistortRectifyMap(
+        intrinsics, distortion, None, pinhole.intrinsics - centred, size, cv2.CV_32FC2
+    )
     np.testing.assert_allclose(undistortion_map(camera), expected, atol=0.02)
     there_and_back = cv2.remap(expected, distortion_map(camera), None, cv2.INTER_LINEAR)
     np.testing.assert_allclose(there_and_back[2:-2, 2:-2], np.dstack(np.mgrid[2:149, 2:201][::-1]), atol=0.05)
@@ -41,7 +43,9 @@ def test_up_is_found_despite_pitched_rolled_and_sideways_cameras(orientation, qu
     up /= np.linalg.norm(up)
     views = []
     for index in range(30):
-        rotation = scenes.looking(np.cross(up, random.normal(size=3)) - 0.6 * up, up + random.normal(size=3) * (index < 3))
+        rotation = scenes.looking(
+            np.cross(up, random.normal(size=3)) - 0.6 * up, up + random.normal(size=3) * (index < 3)
+        )
         for _ in range(quarter_turns):  # the stored picture is turned anticlockwise
             rotation = np.array([rotation[1], -rotation[0], rotation[2]])
         views.append(View("", scenes.PINHOLE, pose_matrix(rotation, np.zeros(3))[:3], None, orientation, False))
@@ -73,7 +77,9 @@ def test_a_model_without_points_trains(own_capture, tmp_path):
     for point in list(model.points3D):
         model.delete_point3D(point)
     model.write(own_capture / "sparse/0")
-    assert mono_hdr_gs.evaluate_run(mono_hdr_gs.train(own_capture, tmp_path / "run", holdout=8, steps=600)).ldr_psnr > 24
+    assert (
+        mono_hdr_gs.evaluate_run(mono_hdr_gs.train(own_capture, tmp_path / "run", holdout=8, steps=600)).ldr_psnr > 24
+    )
 
 
 def test_reading_a_model_first_leaves_zlib_working(capture):

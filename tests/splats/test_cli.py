@@ -41,7 +41,12 @@ def test_an_orbit_shows_the_room_from_new_places(command, run_folder, tmp_path):
 @pytest.mark.parametrize("suffix", ["exr", "hdr"])
 def test_lux_agrees_with_the_exported_panorama(command, run_folder, tmp_path, suffix):
     path, place = tmp_path / f"probe.{suffix}", ("--at", -0.2, 0.1, "-1e-1")
-    assert command("panorama", run_folder, *place, "--up", 0, 1, 0, "--forward", 0, 0, -1, "--width", 256, "--out", path)[0] == 0
+    assert (
+        command("panorama", run_folder, *place, "--up", 0, 1, 0, "--forward", 0, 0, -1, "--width", 256, "--out", path)[
+            0
+        ]
+        == 0
+    )
     for normal in ((0, 1, 0), (1, 0, 0), (-1, -2, 3)):
         reading = json.loads(command("lux", run_folder, *place, "--normal", *normal, "--json")[1])
         assert reading["lux"] == pytest.approx(panorama_hdr.measure_lux(path, normal).lux, rel=0.01)

@@ -9,6 +9,8 @@ from mono_hdr_gs.training.adam import BETAS, Slot, adam_step, corrected_rate, to
 from mono_hdr_gs.training.loss import photo_loss, torch_photo_loss
 from mono_hdr_gs.training.ssim import ssim_map
 
+CURVE = Converters.srgb().h2l_curve
+
 
 @pytest.mark.parametrize("size", [(1, 1), (7, 16), (40, 53), (600, 21)])
 def test_loss_and_gradients_match_plain_torch(device, size):
@@ -18,8 +20,8 @@ def test_loss_and_gradients_match_plain_torch(device, size):
     photo[3] %= OUTSIDE + 2
     results = []
     for loss, like in ((photo_loss, radiance.to(device)), (torch_photo_loss, radiance.double())):
-        inputs = [tensor.clone().to(like).requires_grad_() for tensor in (radiance, Converters.srgb().h2l_curve)]
-        value = loss(*inputs, 1.5, photo.to(like.device), 0.2)
+        inputs = [tensor.clone().to(like).requires_grad_() for tensor in (radiance, CURVE, torch.tensor([1.5, 1, 0.7]))]
+        value = loss(*inputs, photo.to(like.device), 0.2)
         results.append([value, *torch.autograd.grad(3 * value, inputs)])
     for ours, expected in zip(*results, strict=True):
         torch.testing.assert_close(ours.cpu().double(), expected, rtol=2e-3, atol=2e-4 * expected.abs().max().item())
@@ -30,7 +32,7 @@ def test_a_clipped_pixel_is_a_lower_bound(level, pushed):
     photo = torch.full((4, 12, 12), 255, dtype=torch.uint8)
     photo[3] = 7
     radiance = torch.full((3, 12, 12), level, requires_grad=True)
-    photo_loss(radiance, Converters.srgb().h2l_curve, 1, photo, 0.2).backward()
+    photo_loss(radiance, CURVE, torch.ones(3), photo, 0.2).backward()
     assert (radiance.grad.sign() == pushed).all()
 
 

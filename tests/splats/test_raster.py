@@ -106,7 +106,9 @@ def test_cpu_kernels_survive_absurd_gaussians(seed):
     random = np.random.default_rng(seed)
     for tensor in gaussians.named().values():
         spoiled = torch.from_numpy(random.random(tensor.shape) < 0.02)
-        tensor[spoiled] = torch.tensor(random.choice([np.nan, np.inf, -np.inf, 1e30, -1e30, 0], int(spoiled.sum()))).float()
+        tensor[spoiled] = torch.tensor(
+            random.choice([np.nan, np.inf, -np.inf, 1e30, -1e30, 0], int(spoiled.sum()))
+        ).float()
     gaussians = gaussians.map(torch.Tensor.requires_grad_)
     frame = rasterise(gaussians, Shading(torch.linspace(0, 1, 9)), camera)
     frame.alpha.sum().backward()

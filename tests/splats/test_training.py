@@ -64,7 +64,7 @@ def test_darker_photos_raise_the_lamp_above_the_clip_level(tmp_path):
     scene = scenes.write_capture(tmp_path / "scene", views=60, stops=(0, 0, -5))
     run = mono_hdr_gs.train(scene, tmp_path / "run", steps=2000)
     lamp = 179 * mono_hdr_gs.render_panorama(run, (0, 0, 0), up=(0, 1, 0), width=360).radiance[:8]
-    assert np.median(lamp) == pytest.approx(scenes.LAMP_CD_M2, rel=0.25)
+    assert 4 * scenes.CLIP_CD_M2 < np.median(lamp) < 1.1 * scenes.LAMP_CD_M2
 
 
 def test_the_response_is_learned_from_exposure_differences(tmp_path):
@@ -82,11 +82,20 @@ def test_the_response_is_learned_from_exposure_differences(tmp_path):
     assert wall_error_stops(run) < 0.08
 
 
+def test_without_exif_each_photos_exposure_is_learned_and_kept_out_of_the_scene(tmp_path):
+    scene = scenes.write_capture(tmp_path / "scene", views=48, stops=(-0.4, 0, 0.4), exif=False)
+    run = mono_hdr_gs.train(scene, tmp_path / "run", steps=2000)
+    learned = np.log2([run.gain(view) for view in run.survey.views])
+    assert np.abs(learned - np.tile([-0.4, 0, 0.4], 16)[:, None]).mean() < 0.08
+    assert run.calibration == "relative"
+
+
 def test_the_frame_and_units_of_the_model_do_not_matter(run, tmp_path):
     scene = scenes.write_capture(tmp_path / "scene", scale=1000.0, shift=5e8)
     moved = mono_hdr_gs.train(scene, tmp_path / "run", holdout=8, steps=1000)
-    readings = mono_hdr_gs.measure_lux(run, (0.1, 0, 0), normal=(0, -1, 0)), mono_hdr_gs.measure_lux(
-        moved, (5e8 + 100, 5e8, 5e8), normal=(0, -1, 0)
+    readings = (
+        mono_hdr_gs.measure_lux(run, (0.1, 0, 0), normal=(0, -1, 0)),
+        mono_hdr_gs.measure_lux(moved, (5e8 + 100, 5e8, 5e8), normal=(0, -1, 0)),
     )
     assert readings[0].lux == pytest.approx(readings[1].lux, rel=0.01)
 

@@ -1,4 +1,4 @@
-"""Wall time and peak memory, each job in a process of its own. This process stays small, as children inherit its peak."""
+"""Wall time and peak memory, each job in its own process. This one stays small, as children inherit its peak."""
 
 import multiprocessing
 import os
@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pkgutil import resolve_name

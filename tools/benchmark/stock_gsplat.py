@@ -27,7 +27,9 @@ def prepare(scene: Path, steps: int = 7000, device: str = "cuda") -> Callable[[]
     """Loads everything onto the card, and returns the training loop."""
     capture = load_capture(scene, 8, print)
     survey = capture.survey
-    training, tests = ([_shot(capture, v, device) for v in views] for views in (survey.training_views, survey.test_views))
+    training, tests = (
+        [_shot(capture, v, device) for v in views] for views in (survey.training_views, survey.test_views)
+    )
     extent = 1.1 * max(float(np.linalg.norm(survey.to_scene(view.position))) for view in survey.training_views)
     splats = _initial_splats(capture, training, device)
     optimisers: dict[str, torch.optim.Optimizer] = {
@@ -49,7 +51,9 @@ def prepare(scene: Path, steps: int = 7000, device: str = "cuda") -> Callable[[]
             if step < steps - 1:
                 strategy.step_post_backward(splats, optimisers, state, step, details, packed=False)
         with torch.no_grad():
-            scores = [psnr(_draw(splats, shot, 3)[0].clamp(0, 1).cpu().numpy(), shot[2].cpu().numpy()) for shot in tests]
+            scores = [
+                psnr(_draw(splats, shot, 3)[0].clamp(0, 1).cpu().numpy(), shot[2].cpu().numpy()) for shot in tests
+            ]
         return f"{steps:,} steps, {len(splats['means']):,} Gaussians, {fmean(scores):.2f} dB"
 
     return loop

@@ -53,10 +53,9 @@ def write_large_photos(scene: Path, out: Path, longer_side_px: int) -> None:
 def write_subdivided_run(folder: Path, out: Path, count: int) -> None:
     """The run with its largest Gaussians split until there are `count`."""
     run = load_run(folder, "cpu")
-    state = TrainingState.start(run.gaussians)
+    state = TrainingState.start(run.gaussians, len(run.log_gains))
     while len(state.gaussians) < count:
-        state.tally[:] = torch.ones(3, 1)
         state.tally[PULL] = state.gaussians.log_scales.amax(0).exp()
-        densify(state, count, 0)
+        densify(state, torch.ones(len(state.gaussians), dtype=torch.bool), count)
     storage.write_manifest(out, storage.read_manifest(folder))
-    storage.write_tensors(out, run.step, state.gaussians, run.converters, {})
+    storage.write_tensors(out, run.step, state.gaussians, run.converters, torch.from_numpy(run.log_gains), {})

@@ -291,4 +291,5 @@ def unblend(
                 green += weight * by_green
                 blue += weight * by_blue
             moments = sum_s, sum_a, sum_b, sum_aa, sum_ab, sum_bb
-            store(slot_sums, (slot, 0), totals(moments + (sum_weight, pull_x * splat.u_xx, pull_y, red, green, blue)))
+            others = sum_weight, pull_x * splat.u_xx, pull_y, red, green, blue
+            store(slot_sums, (slot, 0), totals(moments + others))

@@ -23,6 +23,10 @@ def draw(gaussians: Gaussians, shading: Shading, camera: Pinhole, background: tu
     return Frame(image, alpha, lambda: Influence(influence[0], influence[1:]))
 
 
+def _empty(*shape: int) -> Tensor:
+    return torch.from_numpy(aligned_empty(*shape))
+
+
 class _Draw(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, Tensor]:
@@ -33,7 +37,7 @@ class _Draw(torch.autograd.Function):
         run_parallel(project, gaussians, lens, as_array(curve), float(overflow), splats, boxes, distances)
         tiles = sort_into_tiles(boxes, distances, lens.width, lens.height)
 
-        image, alpha = torch.empty(3, lens.height, lens.width), torch.empty(lens.height, lens.width)
+        image, alpha = _empty(3, lens.height, lens.width), _empty(lens.height, lens.width)
         ends = aligned_empty(traced * (len(tiles.starts) - 1), TILE * TILE // WIDTH, 2 * WIDTH)
         trace = Trace(np.zeros(traced * len(tiles.entries), np.int64), ends)
         backdrop = np.array(background, np.float32)
@@ -52,8 +56,8 @@ class _Draw(torch.autograd.Function):
         run_parallel(unblend, splats, tiles, backdrop, trace, as_array(by_image), as_array(by_alpha), slot_sums)
 
         wants_curve, wants_harmonics = ctx.needs_input_grad[5], ctx.needs_input_grad[-1]
-        by_harmonics = torch.empty(wants_harmonics * len(gaussians.harmonics), len(splats))
-        gradients = [*(torch.empty(array.shape) for array in gaussians[:-1]), by_harmonics]
+        by_harmonics = _empty(wants_harmonics * len(gaussians.harmonics), len(splats))
+        gradients = [*(_empty(*array.shape) for array in gaussians[:-1]), by_harmonics]
         by_curve = torch.zeros(wants_curve * -(-len(splats) // GAUSSIANS_PER_JOB), knots)
         outputs = Columns(*map(as_array, gradients)), by_curve.numpy(), ctx.influence
         run_parallel(backpropagate, gaussians, lens, splats, tiles.first_slots, slot_sums, *outputs)

@@ -1,0 +1,50 @@
+"""The camera's side of the closed loop: the response curve, and the exposure of photos that do not state theirs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mono_hdr_gs.scene.converters import Converters
+from mono_hdr_gs.training.adam import Slot, torch_adam_step
+from mono_hdr_gs.training.state import TrainingState
+
+_MIN_SPREAD_STOPS = 0.2
+_PULL_TO_SRGB = 2e-4
+_BALANCE_BETAS = (0.7, 0.9)  # short memories, as a photo comes round only once an epoch
+
+
+class CameraFit:
+    def __init__(self, state: TrainingState, gains: Sequence[float | None], fixed: Converters | None = None) -> None:
+        """`gains` are the photos' exposures, None where unknown. `fixed` converters replace the state's."""
+        self._state, self._unknown = state, [gain is None for gain in gains]
+        self._gains = state.balance.new_tensor([[gain or 1.0] * 3 for gain in gains])
+        known = [gain for gain in gains if gain]
+        # At a single exposure every curve fits, and blending would drag it towards no curve at all.
+        self._learns_response = not fixed and len(known) > 1 and bool(np.log2(known).std() > _MIN_SPREAD_STOPS)
+        self._converters = (fixed or Converters.from_parameters(state.response[0])).to(state.gaussians.device)
+
+    def for_step(self, view: int, with_response: bool) -> tuple[Converters, Tensor, dict[str, Tensor]]:
+        """The converters, the photo's RGB gain, and the tensors that they were made from and that need gradients."""
+        converters, gain, learned = self._converters, self._gains[view], {}
+        if with_response and self._learns_response:
+            learned["response"] = self._state.response[0].clone().requires_grad_()
+            converters = Converters.from_parameters(learned["response"].to(gain.device))
+        if self._unknown[view]:
+            learned["balance"] = self._state.balance[0, view].clone().requires_grad_()
+            gain = learned["balance"].exp()
+        return converters, gain, learned
+
+    def update_response(self, gradient: Tensor, rate: float) -> None:
+        values, momentum, variance = self._state.response
+        torch_adam_step([Slot(values, gradient + _PULL_TO_SRGB * values, momentum, variance, rate)], torch.ones(1))
+        self._converters = Converters.from_parameters(values).to(self._gains.device)
+
+    def update_balance(self, view: int, gradient: Tensor, rate: float, visits: int) -> None:
+        values, momentum, variance = self._state.balance[:, view]
+        momentum.lerp_(gradient, 1 - _BALANCE_BETAS[0])
+        variance.lerp_(gradient.square(), max(1 - _BALANCE_BETAS[1], 1 / visits))
+        values.addcdiv_(momentum, variance.sqrt() + 1e-9, value=-rate)
+        if all(self._unknown):  # with no photo to anchor them, the gains could drift into the scene together
+            self._state.balance[0] -= self._state.balance[0].mean(0)
