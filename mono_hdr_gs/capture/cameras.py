@@ -39,8 +39,8 @@ class Camera:
     def pinhole(self) -> Pinhole:
         """An undistorted camera at the origin, with the same focal length, that sees all that this one sees."""
         if not self.is_distorted:
-            *focal, cx, cy = self.params
-            return Pinhole(np.eye(4), (focal[0], focal[-1]), (cx, cy), self.width, self.height)
+            *focals, cx, cy = self.params
+            return Pinhole(np.eye(4), (focals[0], focals[-1]), (cx, cy), self.width, self.height)
         colmap = self.to_colmap()
         along = np.linspace(0, 1, 65)
         border = np.stack(np.meshgrid(along * self.width, along * self.height), -1).reshape(-1, 2)
@@ -53,7 +53,8 @@ class Camera:
             )
         focal = np.array([colmap.focal_length_x, colmap.focal_length_y])
         low, high = np.floor(slopes.min(0) * focal + 1e-6), np.ceil(slopes.max(0) * focal - 1e-6)
-        return Pinhole(np.eye(4), tuple(focal), tuple(-low), *map(int, high - low))
+        width, height = map(int, high - low)
+        return Pinhole(np.eye(4), (focal[0], focal[1]), (-low[0], -low[1]), width, height)
 
 
 @lru_cache(maxsize=4)

@@ -45,7 +45,7 @@ def prepare_photo(photo: NDArray[np.uint8], camera: Camera, sizes: Sequence[tupl
             linear, clipped, outside = (
                 cv2.resize(a, size, interpolation=cv2.INTER_AREA) for a in (linear, clipped, outside)
             )
-            pixels = _ENCODE[linear]
+            pixels = _ENCODE[np.asarray(linear, np.uint16)]
         red, green, blue = ((plane >= 64).view(np.uint8) for plane in cv2.split(clipped))
         flags = red + 2 * green + 4 * blue + OUTSIDE * (outside >= 128).view(np.uint8)
         levels.append(np.stack([*cv2.split(pixels), flags]))

@@ -24,10 +24,10 @@ Floats = NDArray[np.float32]
 Integers = NDArray[np.integer]
 Vector = Any  # `Lanes` in a kernel's annotations
 
-kernel: Callable[..., Any] = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-inlined: Callable[..., Any] = numba.njit(
-    forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-)
+_njit: Callable[..., Any] = numba.njit  # whose annotations omit the options that save compile time
+
+kernel = _njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+inlined = _njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 @intrinsic

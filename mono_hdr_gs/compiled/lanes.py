@@ -207,6 +207,12 @@ def bits(typing: Any, mask: Any) -> Any:
     return types.int64(mask), _lowering(emit)
 
 
+@intrinsic
+def lowest_bit(typing: Any, flags: Any) -> Any:
+    """The position of a non-zero integer's lowest set bit."""
+    return flags(flags), lambda context, builder, signature, values: builder.cttz(values[0], cgutils.true_bit)
+
+
 def _totals(builder: ir.IRBuilder, vectors: list[ir.Value]) -> ir.Value:
     evens, odds = (INTS(list(range(first, 2 * WIDTH, 2))) for first in (0, 1))
     vectors = vectors + [FLOATS(0.0)] * (WIDTH - len(vectors))

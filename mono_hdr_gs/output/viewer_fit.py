@@ -7,43 +7,49 @@ would come out darker and streakier there, so a copy is refitted, the viewers' w
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
+import cv2
 import numpy as np
 import torch
 
 from mono_hdr_gs.capture.pixels import Planes
+from mono_hdr_gs.capture.survey import pose_matrix
 from mono_hdr_gs.raster.devices import rasterise
 from mono_hdr_gs.raster.interface import Gaussians, Pinhole
 from mono_hdr_gs.scene.converters import Converters
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.training.camera_fit import CameraFit
 from mono_hdr_gs.training.levels import level_cameras
-from mono_hdr_gs.training.recipe import load_recipe
+from mono_hdr_gs.training.recipe import Recipe, load_recipe
 from mono_hdr_gs.training.state import TrainingState
 from mono_hdr_gs.training.trainer import Trainer
 
-_SHARE_OF_STEPS, _MIN_STEPS = 0.12, 100
-_CACHE_BYTES = 2**28
+_SHARE_OF_STEPS, _MIN_STEPS = 0.15, 300
+_TURN_RADIANS, _SHIFT = 0.15, 0.03  # standard deviations
 
 
 class _OwnViews:
-    """Stands in for the photos, which may be gone."""
+    """Stands in for the photos, which may be gone: a new view for every step, each near a photo's.
 
-    def __init__(self, run: Run, cameras: list[list[Pinhole]]) -> None:
-        self._run, self._own_cameras = run, cameras
+    Turning a camera changes the order by depth, so the fit cannot lean on the order that any one view has.
+    """
+
+    def __init__(self, run: Run, recipe: Recipe) -> None:
+        self._run, random, photographed = run, np.random.default_rng(0), level_cameras(run.survey, recipe)
         self.cameras: Sequence[Sequence[Pinhole]] = [
-            [replace(camera, sorts_by_depth=True) for camera in levels] for levels in cameras
+            _moved(photographed[step % len(photographed)], random) for step in range(recipe.steps)
         ]
-        largest = max(4 * camera.width * camera.height for levels in cameras for camera in levels)
-        self._cached = lru_cache(_CACHE_BYTES // largest)(self._draw)
 
     def read(self, view: int, level: int) -> Planes:
-        return self._cached(view, level)
-
-    def _draw(self, view: int, level: int) -> Planes:
-        image = rasterise(self._run.gaussians, self._run.converters.l2h, self._own_cameras[view][level]).image
+        camera = replace(self.cameras[view][level], sorts_by_depth=False)
+        image = rasterise(self._run.gaussians, self._run.converters.l2h, camera).image
         return np.pad(self._run.converters.photograph(image.cpu().numpy(), 1), ((0, 1), (0, 0), (0, 0)))
+
+
+def _moved(levels: list[Pinhole], random: np.random.Generator) -> list[Pinhole]:
+    turn = cv2.Rodrigues(random.normal(size=3) * _TURN_RADIANS)[0]
+    pose = pose_matrix(turn @ levels[0].world_to_camera[:3, :3], levels[0].position + random.normal(size=3) * _SHIFT)
+    return [replace(camera, world_to_camera=pose, sorts_by_depth=True) for camera in levels]
 
 
 def fit_for_viewers(run: Run, report: Callable[[int, int], None]) -> Gaussians:
@@ -52,13 +58,13 @@ def fit_for_viewers(run: Run, report: Callable[[int, int], None]) -> Gaussians:
     recipe = replace(
         load_recipe(run.survey, steps=steps),
         max_photo_px=run.max_photo_px,
-        shrink_factors=(2.0, 1.0),
-        shrink_until=(0.6,),
+        shrink_factors=(3.0, 2.0, 1.0),
+        shrink_until=(0.4, 0.8),
         densify_until=0.0,
-        mean_rate=1e-4,
-        scale_rate=1e-2,
+        mean_rate=7e-4,
+        colour_rate=8e-3,
     )
-    views = _OwnViews(run, level_cameras(run.survey, recipe))
+    views = _OwnViews(run, recipe)
     state = TrainingState.start(run.gaussians.map(torch.clone), len(views.cameras))
     state.gaussians.colours.clamp_(max=1)
     trainer = Trainer(views, CameraFit(state, [1.0] * len(views.cameras), Converters.identity()), recipe, state)

@@ -37,8 +37,8 @@ class Converters:
     def from_parameters(cls, parameters: Tensor) -> "Converters":
         """Bends sRGB's log slope by `SHAPE_TERMS` cosines, which keeps it monotone; one more sets the black level."""
         codes = np.linspace(0, 1, KNOTS)
-        cosines = np.cos(np.pi * np.outer((codes[1:] + codes[:-1]) / 2, np.arange(1, SHAPE_TERMS + 1)))
-        srgb_rises, cosines = (torch.tensor(a).to(parameters) for a in (np.diff(srgb_to_linear(codes)), cosines))
+        waves = np.cos(np.pi * np.outer((codes[1:] + codes[:-1]) / 2, np.arange(1, SHAPE_TERMS + 1)))
+        srgb_rises, cosines = (torch.tensor(a).to(parameters) for a in (np.diff(srgb_to_linear(codes)), waves))
         rising = (srgb_rises * (cosines * parameters[:SHAPE_TERMS]).sum(1).exp()).cumsum(0)
         return cls(torch.nn.functional.pad(rising / rising[-1], (1, 0)), MAX_BLACK_LEVEL * parameters[-1].tanh())
 

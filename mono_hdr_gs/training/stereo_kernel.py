@@ -17,7 +17,7 @@ _GUESS_PULL = 2.0  # the cost of being a quarter of the planes or more from the 
 
 def pack_colours(picture: np.ndarray) -> Floats:
     """uint8 [H, W, 3] as one exact float a pixel, so that a sample is one gather."""
-    return picture.astype(np.float32) @ np.float32([65536, 256, 1])
+    return picture.astype(np.float32) @ np.array([65536, 256, 1], np.float32)
 
 
 @inlined

@@ -8,7 +8,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from mono_hdr_gs.compiled.kernels import Floats, Integers, Vector, claim_jobs, inlined, kernel, scratch
 from mono_hdr_gs.compiled.lanes import (
@@ -19,6 +18,7 @@ from mono_hdr_gs.compiled.lanes import (
     floor,
     fma,
     lane_index,
+    lowest_bit,
     maximum,
     minimum,
     spread,
@@ -122,14 +122,14 @@ def _reached_blocks(splat: _Splat) -> int:
 def _open_blocks(state: Floats) -> int:
     blocks = 0
     for block in range(_BLOCKS):
-        blocks |= np.int64(bits(load(state, (block, _LIGHT)) > 0) != 0) << block
+        blocks |= int(bits(load(state, (block, _LIGHT)) > 0) != 0) << block
     return blocks
 
 
 @inlined
 def _blend_splat(state: Floats, centres: Floats, splat: _Splat, blocks: int, rank: Vector) -> None:
     while blocks:
-        block = trailing_zeros(blocks)
+        block = lowest_bit(blocks)
         blocks &= blocks - 1
         log_alpha = _falloff(splat, centres, block)[2]
         alpha = where(log_alpha >= _LOG_MIN_ALPHA, minimum(exp2(log_alpha), MAX_ALPHA), 0)
@@ -264,7 +264,7 @@ def unblend(
             sum_s = sum_a = sum_b = sum_aa = sum_ab = sum_bb = spread(0)
             sum_weight = pull_x = pull_y = red = green = blue = spread(0)
             while blocks:
-                block = trailing_zeros(blocks)
+                block = lowest_bit(blocks)
                 blocks &= blocks - 1
                 a, b, log_alpha = _falloff(splat, centres, block)
                 blended = (log_alpha >= _LOG_MIN_ALPHA) & (rank <= load(state, (block, _LAST)))
