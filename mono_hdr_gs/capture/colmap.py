@@ -33,7 +33,7 @@ class Capture:
 def load_capture(folder: Path, holdout: int | None, warn: Callable[[str], None]) -> Capture:
     """Reads the model and the photos' headers. With `holdout` N, photos 0, N, 2N, ... by name are test views."""
     if holdout is not None and holdout < 2:
-        raise InputError(f"--holdout {holdout} leaves no photo to train on; use 2 or more")
+        raise InputError(f"--holdout must be 2 or more, not {holdout}; leave it out to train on every photo")
     model_folder, model = _read_model(folder)
     posed = {image.name.replace("\\", "/"): image for image in model.images.values() if image.has_pose}
     names = _photo_names(folder / "images", set(posed))

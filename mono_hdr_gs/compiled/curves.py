@@ -14,7 +14,7 @@ def apply_curve(table: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
     [0.5, 2.5, 7.0]
     """
     position = x * (len(table) - 1)
-    knot = position.detach().int().clamp(0, len(table) - 2)
+    knot = position.detach().nan_to_num().clamp(0, len(table) - 2).int()
     low, rise = (values.index_select(0, knot.flatten()).view_as(x) for values in (table, table.diff()))
     return torch.addcmul(low, position - knot, rise)
 

@@ -5,11 +5,13 @@ run it with the GIL released. Unlike numba's own pool, they can be called from s
 the results do not depend on their number.
 """
 
+import hashlib
 import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -26,8 +28,23 @@ Vector = Any  # `Lanes` in a kernel's annotations
 
 _njit: Callable[..., Any] = numba.njit  # whose annotations omit the options that save compile time
 
-kernel = _njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 inlined = _njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiles on first use and caches on disk.
+
+    numba checks only a kernel's own file for changes, not those that it inlines code or constants from.
+    Naming the kernel after all the package's source keeps an update from running stale machine code.
+    """
+    function.__qualname__ += f"_{_source_digest()}"
+    return _njit(function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parents[1].glob("*/**/*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]
 
 
 @intrinsic

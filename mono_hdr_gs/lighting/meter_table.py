@@ -61,7 +61,7 @@ def _parse_rows(path: Path, lines: list[str]) -> tuple[str, dict[int, dict[str, 
                 raise InputError(f"{path}, line {start + 1}: the column {repeated[0]} appears twice")
             rows = {}
             for offset, cells in _split(lines[start + 1 :], delimiter):
-                if not any(cells) or cells[0].startswith("#"):
+                if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
                     continue
                 if any(cells[len(header) :]):
                     raise InputError(f"{path}, line {start + 1 + offset}: has more values than the header has columns")

@@ -20,6 +20,7 @@ MIN_WIDTH, MAX_WIDTH = 8, 16384
 _MIN_DRAWN_WIDTH = 2048  # smaller panoramas are averaged down from this, so that no small lamp falls between samples
 _DEPTH_WIDTH = 256
 _SOLID_ALPHA = 0.5
+_MAX_DISTANCE = 1e5  # scene units
 _CLIPPED = 0.95  # of the clip level
 
 
@@ -70,6 +71,8 @@ def draw_probe(run: Run, position: NDArray[np.float64], axes: NDArray[np.float64
         return rasterise(run.gaussians, run.converters.l2h, run.as_trained(camera))
 
     origin, factor = run.survey.to_scene(position), math.ceil(_MIN_DRAWN_WIDTH / width)
+    if math.hypot(*origin) > _MAX_DISTANCE:
+        raise InputError(f"{run.name}: the point {position.tolist()} is far outside the scene; use the model's frame")
     planes = draw_latlong(draw, origin, axes, width * factor)
     clipped = shrink_latlong((planes[:3].amax(0, keepdim=True) >= _CLIPPED).float(), factor)[0]
     planes = shrink_latlong(planes, factor)

@@ -1,5 +1,6 @@
 """Running the steps, with checkpoints, until they are done or the user stops them."""
 
+import logging
 import signal
 import threading
 import time
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from mono_hdr_gs.training.checkpoint import save_checkpoint
 from mono_hdr_gs.training.trainer import Trainer
+
+_log = logging.getLogger("mono_hdr_gs")
 
 CHECKPOINT_INTERVAL_S = 10.0
 _MAX_CHECKPOINT_SHARE = 0.02  # of the time, which spaces out the checkpoints of very large scenes
@@ -23,6 +26,7 @@ def run_steps(trainer: Trainer, folder: Path, report: Callable[[int, int], None]
                 stopping, start = interrupted.is_set(), time.monotonic()
                 save_checkpoint(folder, state, finished=False)
                 if stopping:
+                    _log.warning(f"{folder}: saved at step {state.step}; train with --resume to carry on")
                     raise KeyboardInterrupt
                 due = start + max(CHECKPOINT_INTERVAL_S, (time.monotonic() - start) / _MAX_CHECKPOINT_SHARE)
             trainer.step()

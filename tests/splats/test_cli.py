@@ -112,6 +112,7 @@ def test_train_never_overwrites(command, capture, run_folder, tmp_path):
     ("words", "message"),
     [
         ("lux --normal 0 0 0", "no direction"),
+        ("lux --at 1e300 0 0", "far outside"),
         ("lux --at nan 0 0", "finite"),
         ("lux --at 0 0 0 --at-photo 001", "not both"),
         ("lux --at-photo nobody.jpg", "no posed photo"),

@@ -6,6 +6,7 @@ gsplat's Python wrappers stay in place where they can, so that their checks of s
 import sys
 import types
 
+import numpy as np
 import pytest
 import torch
 from gsplat.cuda import _torch_impl as plain
@@ -14,7 +15,11 @@ from gsplat.cuda import _wrapper
 from mono_hdr_gs import InputError
 from mono_hdr_gs.raster import cuda
 from mono_hdr_gs.raster.devices import choose_device
-from tests import reference
+from mono_hdr_gs.training import trainer
+from mono_hdr_gs.training.camera_fit import CameraFit
+from mono_hdr_gs.training.recipe import load_recipe
+from mono_hdr_gs.training.state import TrainingState
+from tests import reference, scenes
 from tests.splats.test_raster import compare
 
 
@@ -69,3 +74,36 @@ def test_asking_for_cuda_with_a_cpu_build_of_torch(monkeypatch):
     monkeypatch.setattr(torch.version, "cuda", None)
     with pytest.raises(InputError, match="built without CUDA"):
         choose_device("cuda")
+
+
+def test_a_step_keeps_every_tensor_on_the_card_and_reads_nothing_back(monkeypatch):
+    """Torch's meta device holds no values: mixing it with the CPU or reading from it raises."""
+
+    def project_shapes(means, covariances, quats, scales, *rest):
+        shaped = (means + scales + quats[:, :3])[None]
+        return shaped[..., :2].int(), shaped[..., :2] * 1, shaped[..., 2], shaped, None
+
+    def blend_shapes(centres, conics, colours, opacities, backgrounds, masks, width, height, *rest):
+        centres.absgrad = centres.detach()
+        pixels = (colours.sum(1) + backgrounds + centres.sum() + conics.sum() + opacities.sum()).expand(
+            1, height, width, 4
+        )
+        return pixels * 1, pixels[..., :1]
+
+    monkeypatch.setattr(_wrapper._FullyFusedProjection, "apply", project_shapes)
+    monkeypatch.setattr(_wrapper._RasterizeToPixels, "apply", blend_shapes)
+    monkeypatch.setattr(_wrapper._SphericalHarmonics, "apply", lambda degree, rays, terms, masks: terms.sum(1) + rays)
+    monkeypatch.setattr(cuda.gsplat, "isect_tiles", lambda centres, *rest: (None, None, centres.new_empty(9)))
+    monkeypatch.setattr(cuda.gsplat, "isect_offset_encode", lambda *sizes: torch.empty(1, 99, 99))
+    monkeypatch.setattr(trainer, "rasterise", cuda.draw)
+
+    gaussians, camera = reference.random_scene(0)
+    photos = types.SimpleNamespace(
+        cameras=[[camera] * 5] * 3, read=lambda *place: np.zeros((4, camera.height, camera.width), np.uint8)
+    )
+    state = TrainingState.start(gaussians.map(lambda tensor: tensor.to("meta")), 3)
+    recipe = load_recipe(scenes.painted_sphere(lambda directions: 0.5, 10).survey)
+    steps = trainer.Trainer(photos, CameraFit(state, [1.0, None, 1.0]), recipe, state)
+    for _ in range(5):
+        steps.step()
+    assert (state.step, state.tally.device.type) == (5, "meta")

@@ -42,6 +42,7 @@ def test_a_reading_by_photo(tmp_path):
         ("x,y,z,lux\n1,2,3,4", "no header"),
         ("photo,lux\n", "0 readings"),
         ("photo,lux\na.jpg,nan", "line 2: lux must be a number"),
+        (CLEAN + "#DIV/0!,1,2,0,1,0,5", "line 3: x must be a number"),
         ("photo,lux\na.jpg,-3", "above zero"),
         ("photo,lux\na.jpg,1,234", "more values"),
         ('photo,lux\na.jpg,"1,234"', "thousands"),

@@ -146,25 +146,21 @@ def _blend_splat(state: Floats, centres: Floats, splat: _Splat, blocks: int, ran
 
 
 @inlined
-def _write_plane(state: Floats, offset: int, image: Floats, plane: int, left: int, top: int) -> None:
+def _copy_plane(state: Floats, offset: int, image: Floats, plane: int, left: int, top: int, outward: bool) -> None:
+    """Between one vector of every block and the tile's rows in the image: to the image if `outward`, else from it."""
     width = min(TILE, image.shape[2] - left)
     for y in range(min(TILE, image.shape[1] - top)):
         block, lane = (y >> 2) * _SIDE, offset + (y & 3) * BLOCK
         for k in range(width >> 2):
-            copy_four(state, (block + k, lane), image, (plane, top + y, left + k * BLOCK))
+            if outward:
+                copy_four(state, (block + k, lane), image, (plane, top + y, left + k * BLOCK))
+            else:
+                copy_four(image, (plane, top + y, left + k * BLOCK), state, (block + k, lane))
         for x in range(width & ~3, width):
-            image[plane, top + y, left + x] = state[block + (x >> 2), lane + (x & 3)]
-
-
-@inlined
-def _read_plane(state: Floats, offset: int, image: Floats, plane: int, left: int, top: int) -> None:
-    width = min(TILE, image.shape[2] - left)
-    for y in range(min(TILE, image.shape[1] - top)):
-        block, lane = (y >> 2) * _SIDE, offset + (y & 3) * BLOCK
-        for k in range(width >> 2):
-            copy_four(image, (plane, top + y, left + k * BLOCK), state, (block + k, lane))
-        for x in range(width & ~3, width):
-            state[block + (x >> 2), lane + (x & 3)] = image[plane, top + y, left + x]
+            if outward:
+                image[plane, top + y, left + x] = state[block + (x >> 2), lane + (x & 3)]
+            else:
+                state[block + (x >> 2), lane + (x & 3)] = image[plane, top + y, left + x]
 
 
 @kernel
@@ -211,8 +207,8 @@ def blend(
                 store(trace.ends, (tile, block, 0), light)
                 store(trace.ends, (tile, block, WIDTH), load(state, (block, _LAST)))
         for channel in range(3):
-            _write_plane(state, channel * WIDTH, image, channel, left, top)
-        _write_plane(state, _BEHIND, alpha, 0, left, top)
+            _copy_plane(state, channel * WIDTH, image, channel, left, top, outward=True)
+        _copy_plane(state, _BEHIND, alpha, 0, left, top, outward=True)
 
 
 @kernel
@@ -239,9 +235,9 @@ def unblend(
             for offset in (0, WIDTH, 2 * WIDTH, _BEHIND):
                 store(state, (block, offset), 0)
         for channel in range(3):
-            _read_plane(state, channel * WIDTH, by_image, channel, left, top)
+            _copy_plane(state, channel * WIDTH, by_image, channel, left, top, outward=False)
         if len(by_alpha):
-            _read_plane(state, _BEHIND, by_alpha, 0, left, top)
+            _copy_plane(state, _BEHIND, by_alpha, 0, left, top, outward=False)
         for block in range(_BLOCKS):
             behind = -load(state, (block, _BEHIND))
             for channel in range(3):

@@ -67,20 +67,11 @@ def _exp(x: Vector) -> Vector:
 
 
 @inlined
-def _to_camera(m: Floats, a: Triple) -> Triple:
+def _rotate(m: Floats, a: Triple) -> Triple:
     return (
         m[0, 0] * a[0] + m[0, 1] * a[1] + m[0, 2] * a[2],
         m[1, 0] * a[0] + m[1, 1] * a[1] + m[1, 2] * a[2],
         m[2, 0] * a[0] + m[2, 1] * a[1] + m[2, 2] * a[2],
-    )
-
-
-@inlined
-def _to_world(m: Floats, a: Triple) -> Triple:
-    return (
-        m[0, 0] * a[0] + m[1, 0] * a[1] + m[2, 0] * a[2],
-        m[0, 1] * a[0] + m[1, 1] * a[1] + m[2, 1] * a[2],
-        m[0, 2] * a[0] + m[1, 2] * a[1] + m[2, 2] * a[2],
     )
 
 
@@ -92,7 +83,7 @@ def offset_from_camera(gaussians: Columns, lens: Lens, first: int) -> Triple:
 
 @inlined
 def camera_point(lens: Lens, offset: Triple) -> Triple:
-    return _to_camera(lens.world_to_camera, offset)
+    return _rotate(lens.to_camera, offset)
 
 
 @inlined
@@ -109,9 +100,9 @@ def footprint(gaussians: Columns, lens: Lens, first: int, point: Triple) -> Foot
     quaternion = w * inverse_norm, x * inverse_norm, y * inverse_norm, z * inverse_norm
     directions = _rotated_axes(*quaternion)
     log_scales = load_triple(gaussians.log_scales, first)
-    a = scaled(_to_camera(lens.world_to_camera, directions[0]), _exp(log_scales[0]))
-    b = scaled(_to_camera(lens.world_to_camera, directions[1]), _exp(log_scales[1]))
-    c = scaled(_to_camera(lens.world_to_camera, directions[2]), _exp(log_scales[2]))
+    a = scaled(_rotate(lens.to_camera, directions[0]), _exp(log_scales[0]))
+    b = scaled(_rotate(lens.to_camera, directions[1]), _exp(log_scales[1]))
+    c = scaled(_rotate(lens.to_camera, directions[2]), _exp(log_scales[2]))
 
     inverse_z = 1 / maximum(point[2], NEAR)
     slope_x = clamp(point[0] * inverse_z, lens.slope_limits[0, 0], lens.slope_limits[1, 0])
@@ -170,11 +161,11 @@ def store_geometry_gradients(
     by_slope_y = where(true_y == shape.slope_y, by_slope_y, 0)
     by_slope_y += lens.focal[1] * (u_xy * first_moments[0] + u_yy * first_moments[1])
     by_point = scaled((by_slope_x, by_slope_y, -by_size - by_slope_x * true_x - by_slope_y * true_y), inverse_z)
-    x, y, z = _to_world(lens.world_to_camera, by_point)
+    x, y, z = _rotate(lens.to_world, by_point)
     _store_triple(gradients.means, first, (where(drawn, x, 0), where(drawn, y, 0), where(drawn, z, 0)))
 
     # A turn ω changes the quaternion by ½·ω⊗q, so a torque τ is a gradient of 2·τ⊗q.
-    torque = scaled(_to_world(lens.world_to_camera, torque), 2 * shape.inverse_norm)
+    torque = scaled(_rotate(lens.to_world, torque), 2 * shape.inverse_norm)
     w, x, y, z = shape.quaternion
     by_vector = added(scaled(torque, w), cross(torque, (x, y, z)))
     store_part(gradients.rotations, (0, first), where(drawn, -dot(torque, (x, y, z)), 0))

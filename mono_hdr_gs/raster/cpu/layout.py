@@ -37,7 +37,8 @@ class Columns(NamedTuple):
 class Lens(NamedTuple):
     """A `Pinhole` as kernels read it."""
 
-    world_to_camera: Floats
+    to_camera: Floats  # [3, 3] rotations
+    to_world: Floats
     position: Floats
     focal: Floats
     centre: Floats
@@ -51,7 +52,7 @@ class Lens(NamedTuple):
 def lens_of(camera: Pinhole) -> Lens:
     size = np.array([camera.width, camera.height])
     limits = (np.outer([-FRUSTUM_MARGIN, 1 + FRUSTUM_MARGIN], size) - camera.centre_px) / camera.focal_px
-    parts = (camera.world_to_camera, camera.position, camera.focal_px, camera.centre_px, limits)
-    matrix, position, focal, centre, slopes = (np.array(part, np.float32, order="C") for part in parts)
-    width, height = size.tolist()
-    return Lens(matrix, position, focal, centre, slopes, width, height, float(camera.blur_px2), camera.sorts_by_depth)
+    rotation = camera.world_to_camera[:3, :3]
+    parts = (rotation, rotation.T, camera.position, camera.focal_px, camera.centre_px, limits)
+    arrays = (np.array(part, np.float32, order="C") for part in parts)
+    return Lens._make([*arrays, *size.tolist(), float(camera.blur_px2), bool(camera.sorts_by_depth)])
