@@ -148,8 +148,8 @@ def lux(
     if json:
         print(dumps(dataclasses.asdict(reading)))
     else:
-        figure = f"{'at least ' if reading.lower_bound else ''}{format_lux(reading.lux)} lx"
-        print(f"{figure} (calibration: {reading.calibration})", *reading.notes, sep="\n")
+        figure = f"at least {format_lux(reading.lux_seen)}" if reading.lower_bound else format_lux(reading.lux)
+        print(f"{figure} lx (calibration: {reading.calibration})", *reading.notes, sep="\n")
 
 
 def calibrate(run: RunFolder, /, meters: Annotated[Path, arg(metavar="FILE.csv")], device: Device = None) -> None:

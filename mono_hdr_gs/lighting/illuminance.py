@@ -21,7 +21,8 @@ class Hemisphere:
     """Integrals of a probe over one hemisphere. Lux are those of a clip level of 179 cd/m²."""
 
     lux: float
-    photographed_lux: float  # only from directions that photos saw, and no brighter than they could record
+    seen_lux: float  # only from directions that photos saw
+    photographed_lux: float  # and no brighter than they could record
     clipped_share: float  # of `lux`
     coverage: float
 
@@ -32,10 +33,11 @@ class SceneLux:
 
     Attributes:
         lux: The hemisphere integral of the scene as trained. Where sources clipped, the truth is higher.
+        lux_seen: The part of `lux` from directions that the photos saw. The rest is extrapolated.
         lux_low: Only the light that the photos recorded, less 25% for the uncertainty of the scale.
         lux_high: None, because nothing bounds the brightness of a clipped source.
         calibration: Where the scale comes from: "exif" or "meters".
-        lower_bound: Whether clipped sources or unseen directions make `lux` too low.
+        lower_bound: Whether clipped sources or unseen directions make `lux_seen` too low.
         clipped_share: The share of `lux` that comes from directions at or above the clip level.
         coverage: The share of the cosine-weighted hemisphere that the photos saw.
         position: Where, in the input model's frame.
@@ -44,6 +46,7 @@ class SceneLux:
     """
 
     lux: float
+    lux_seen: float
     lux_low: float
     lux_high: float | None
     calibration: Calibration
@@ -76,6 +79,7 @@ def integrate(run: Run, probe: Probe, normal: NDArray[np.float64]) -> Hemisphere
     lux, clipped = shares.sum(), probe.clipped.ravel()[facing]
     return Hemisphere(
         float(lux),
+        float((shares * coverage).sum()),
         float((weights * coverage * luminance_cd_m2(np.minimum(radiance, recordable))).sum()),
         float(shares[clipped].sum() / lux) if lux else 0.0,
         min(1.0, float((weights * coverage).sum() / np.pi)),
@@ -91,14 +95,15 @@ def scene_lux(run: Run, probe: Probe, position: NDArray[np.float64], normal: NDA
         )
     if light.coverage < _FULL_COVERAGE:
         notes.append(
-            f"The photos saw only {light.coverage:.0%} of this hemisphere, so this is a lower bound: "
-            "light from the rest is not measured."
+            f"The photos saw only {light.coverage:.0%} of this hemisphere. Light from the rest is not measured, "
+            "so what they saw is a lower bound."
         )
     lower_bound = bool(notes)
     if run.calibration == "exif":
         notes.append(f"The scale comes from EXIF, which is good to about {SCALE_TOLERANCE:.0%}.")
     return SceneLux(
         lux=light.lux * run.radiance_scale,
+        lux_seen=light.seen_lux * run.radiance_scale,
         lux_low=light.photographed_lux * run.radiance_scale * (1 - SCALE_TOLERANCE),
         lux_high=None,
         calibration=run.calibration,

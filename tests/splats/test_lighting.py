@@ -75,7 +75,8 @@ def test_directions_outside_every_photo_have_no_coverage():
     reading = mono_hdr_gs.measure_lux(run, normal=(0, 0, -1))
     assert reading.coverage == pytest.approx(0.554, abs=0.01)  # the form factor of a cube's face from its centre
     assert reading.lower_bound
-    assert reading.lux_low == pytest.approx(0.75 * 0.554 * reading.lux, rel=0.03)
+    assert reading.lux_seen == pytest.approx(0.554 * reading.lux, rel=0.03)
+    assert reading.lux_low == pytest.approx(0.75 * reading.lux_seen)
 
 
 def test_without_exif_files_are_relative_and_lux_is_refused():
