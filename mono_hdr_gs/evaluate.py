@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from mono_hdr_gs.output.views import file_stems, render_view
+from mono_hdr_gs.raster.devices import memory_errors_explained
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.training.ssim import RADIUS, ssim_map
 from panorama_hdr.errors import InputError
@@ -54,6 +55,7 @@ def ssim(result: NDArray, truth: NDArray) -> float:
     return float(ssim_map(x, y)[:, RADIUS:-RADIUS, RADIUS:-RADIUS].mean())
 
 
+@memory_errors_explained()
 def evaluate_run(run: Run, hdr_truth: Path | str | None = None, scene: Path | str | None = None) -> Scores:
     """Scores the held-out views, or the training views if none were held out.
 

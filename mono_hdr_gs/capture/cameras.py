@@ -1,5 +1,6 @@
 """COLMAP's cameras, and the pinhole that covers each one's picture."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -9,8 +10,10 @@ from numpy.typing import NDArray
 
 from mono_hdr_gs.raster.interface import Pinhole
 from panorama_hdr.errors import InputError
+from panorama_hdr.files.limits import MAX_PIXELS
 
 MAX_HALF_ANGLE_DEG = 70
+MAX_SIDE_PX = 32_000  # OpenCV's warps index in 16 bits
 
 PixelMap = NDArray[np.float32]  # [H, W, 2] where each pixel comes from, in OpenCV's whole-number centres
 
@@ -21,6 +24,15 @@ class Camera:
     width: int
     height: int
     params: tuple[float, ...]
+
+    def check(self) -> None:
+        """Raises `InputError` unless the camera can be drawn."""
+        sides = self.width, self.height
+        if not (0 < min(sides) <= max(sides) <= MAX_SIDE_PX and math.prod(sides) <= MAX_PIXELS):
+            raise InputError(f"its camera is {self.width}x{self.height}; a side may have {MAX_SIDE_PX:,} pixels")
+        counted = self.to_colmap().verify_params() if self.is_distorted else len(self.params) in (3, 4)
+        if not (counted and np.isfinite(self.params).all() and self.params[0] > 0 and min(self.pinhole.focal_px) > 0):
+            raise InputError("its camera's parameters are not numbers with a positive focal length")
 
     @property
     def is_distorted(self) -> bool:

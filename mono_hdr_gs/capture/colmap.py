@@ -99,8 +99,8 @@ def _photo_names(images: Path, posed: set[str]) -> list[str]:
 def _view(images: Path, name: str, image: Any, held_out: bool, cameras: dict[Camera, Camera]) -> View:
     path, colmap = images / name, image.camera
     header, pose = read_photo_header(path), image.cam_from_world().matrix()
-    if not (np.isfinite(pose).all() and np.isfinite(colmap.params).all()):
-        raise InputError(f"{path}: its pose or camera in the model is not a number")
+    if not np.isfinite(pose).all():
+        raise InputError(f"{path}: its pose in the model is not a number")
     camera = Camera(colmap.model.name, colmap.width, colmap.height, tuple(colmap.params.tolist()))
     if (header.width, header.height) != (camera.width, camera.height):
         if abs(header.width * camera.height - header.height * camera.width) > camera.width + camera.height:
@@ -113,8 +113,7 @@ def _view(images: Path, name: str, image: Any, held_out: bool, cameras: dict[Cam
         camera = Camera(camera.model, header.width, header.height, tuple(resized.params.tolist()))
     camera = cameras.setdefault(camera, camera)  # shared, so that each pinhole is worked out once
     try:
-        if min(camera.pinhole.focal_px) <= 0:
-            raise InputError("its camera's focal length is not positive")
+        camera.check()
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     mid_grey = header.exposure.mid_grey_cd_m2 if header.exposure else None

@@ -13,7 +13,7 @@ from mono_hdr_gs.capture.survey import Survey
 from mono_hdr_gs.lighting.meter_table import MeterReading, read_meter_table
 from mono_hdr_gs.lighting.meters import meter_pose, metered_clip_cd_m2
 from mono_hdr_gs.progress import Progress, Reporter, quiet
-from mono_hdr_gs.raster.devices import DeviceName, choose_device
+from mono_hdr_gs.raster.devices import DeviceName, choose_device, memory_errors_explained
 from mono_hdr_gs.scene import storage
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.training.camera_fit import CameraFit
@@ -77,19 +77,18 @@ def train(
 
         checkpointed = (folder / storage.TENSORS).exists()
         if not checkpointed or storage.read_run(folder, torch.device("cpu")).step < recipe.steps:
-            try:
+            with memory_errors_explained(
+                f"Any checkpoint in {folder} is intact: use --resume with more memory free or with --device cpu, "
+                "or start again with fewer `gaussians` in a --config file."
+            ):
                 _fit(capture, recipe, manifest, folder, target, report)
-            except (MemoryError, torch.OutOfMemoryError) as error:
-                raise InputError(
-                    f"{folder}: out of memory on {target.type}. Any checkpoint is intact: use --resume with more "
-                    "memory free or with --device cpu, or start again with fewer `gaussians` in a --config file."
-                ) from error
         run = storage.read_run(folder, target)
         if readings and not (run := _apply_readings(folder, run, readings)).metered_clip_cd_m2:
             _log.warning(f"{meters}: no reading could be used, so the scale stays {run.calibration}")
         return run
 
 
+@memory_errors_explained()
 def calibrate(run: Path | str, meters: Path | str, device: DeviceName | None = None) -> Run:
     """Takes a saved run's absolute scale from light-meter readings, saves it, and returns the run."""
     folder, readings = Path(run), read_meter_table(Path(meters))
@@ -127,7 +126,9 @@ def _resumed_recipe(
     folder: Path, manifest: storage.Manifest, survey: Survey, asked: Recipe | None, steps: int | None
 ) -> Recipe:
     before, now = manifest.survey.views, survey.views
-    identities = [[(view.name, view.held_out, view.mid_grey_cd_m2) for view in views] for views in (before, now)]
+    identities = [
+        [(view.name, view.camera, view.held_out, view.mid_grey_cd_m2) for view in views] for views in (before, now)
+    ]
     poses = [[view.world_to_camera for view in views] for views in (before, now)]
     if identities[0] != identities[1] or not np.allclose(poses[0], poses[1]):
         raise InputError(f"{folder}: cannot resume: the photos, poses or --holdout differ from those it started with")

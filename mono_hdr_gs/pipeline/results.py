@@ -18,7 +18,7 @@ from mono_hdr_gs.output.ply import linear_gaussians, write_ply
 from mono_hdr_gs.output.viewer_fit import fit_for_viewers
 from mono_hdr_gs.output.views import file_stems, render_view, write_view
 from mono_hdr_gs.progress import Progress, Reporter, quiet
-from mono_hdr_gs.raster.devices import DeviceName, choose_device
+from mono_hdr_gs.raster.devices import DeviceName, choose_device, memory_errors_explained
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.scene.storage import read_run
 from panorama_hdr.errors import InputError
@@ -31,6 +31,7 @@ _log = logging.getLogger("mono_hdr_gs")
 _MAX_WRITERS = 4
 
 
+@memory_errors_explained()
 def load_run(folder: Path | str, device: DeviceName | None = None) -> Run:
     """Opens a saved run, on CUDA if there is a card unless `device` is given. The photos are not needed."""
     run = read_run(Path(folder), choose_device(device))
@@ -39,6 +40,7 @@ def load_run(folder: Path | str, device: DeviceName | None = None) -> Run:
     return run
 
 
+@memory_errors_explained()
 def render_views(
     run: Run, views: Literal["test", "train", "orbit"], out: Path | str, ev: float = 0.0, report: Reporter = quiet
 ) -> list[Path]:
@@ -68,6 +70,7 @@ def render_views(
     return written
 
 
+@memory_errors_explained()
 def render_panorama(
     run: Run,
     at: Vector | None = None,
@@ -91,6 +94,7 @@ def render_panorama(
     return HdrImage(radiance, run.calibration != "relative", "latlong", probe.coverage, attributes)
 
 
+@memory_errors_explained()
 def measure_lux(
     run: Run, at: Vector | None = None, *, at_photo: str | None = None, normal: Vector | None = None
 ) -> SceneLux:
@@ -105,6 +109,7 @@ def measure_lux(
     return scene_lux(run, draw_probe(run, position, panorama_axes(run), PROBE_WIDTH), position, direction)
 
 
+@memory_errors_explained()
 def export_ply(run: Run, out: Path | str, hdr: bool = False, report: Reporter = quiet) -> None:
     """Writes a splat PLY: for ordinary viewers, or with `hdr`, with linear radiance as its colour."""
     path = Path(out)

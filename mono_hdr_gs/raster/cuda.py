@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mono_hdr_gs.raster.interface import NEAR, Frame, Gaussians, Influence, Pinhole, Shading
+from mono_hdr_gs.raster.interface import MAX_TILE_ENTRIES, NEAR, Frame, Gaussians, Influence, Pinhole, Shading
 
 _TILE = 16
 
@@ -32,6 +32,8 @@ def draw(gaussians: Gaussians, shading: Shading, camera: Pinhole, background: tu
     columns, rows = -(-camera.width // _TILE), -(-camera.height // _TILE)
     distances = depths if camera.sorts_by_depth else offsets.square().sum(1)[None]
     _, keys, order = gsplat.isect_tiles(centres, radii, distances, _TILE, columns, rows)
+    if len(order) > MAX_TILE_ENTRIES:
+        raise MemoryError(f"{len(order):,} splats in tiles are too many for one image")
     starts = gsplat.isect_offset_encode(keys, 1, columns, rows)
 
     # A fourth, black channel with a gradient of 1 at every pixel hands back each Gaussian's summed weight.

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Iterator
 from typing import Literal
 
 import torch
@@ -25,6 +26,18 @@ def rasterise(
 
         return cuda.draw(gaussians, shading, camera, background)
     return cpu.draw(gaussians, shading, camera, background)
+
+
+@contextlib.contextmanager
+def memory_errors_explained(remedy: str = "Free some, ask for less, or pass --device cpu.") -> Iterator[None]:
+    """A block or a decorator in which running out of memory, on either device, raises `InputError`."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # torch's CPU allocator has no exception of its own.
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+            raise InputError(f"out of memory. {remedy}") from error
+        raise
 
 
 def choose_device(name: DeviceName | None = None) -> torch.device:

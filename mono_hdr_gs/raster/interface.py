@@ -19,6 +19,7 @@ FRUSTUM_MARGIN = 0.15  # of the image's size; a splat further out is shaped as i
 
 NEAR = 0.02  # in scene units, where what the photos show is typically 1 away
 BLUR_PX2 = 0.3
+MAX_TILE_ENTRIES = 2**31 - 1  # both back ends index them in 32 bits
 
 
 @dataclass(frozen=True)

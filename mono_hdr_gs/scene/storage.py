@@ -4,12 +4,14 @@ All that changes during training is in the one tensor file, so replacing it is a
 """
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
@@ -64,12 +66,14 @@ def read_manifest(folder: Path) -> Manifest:
                 f"{path}: written in run format {stored['version']} by a newer release; upgrade to open it"
             )
         metered = stored["metered_clip_cd_m2"]
+        if not (0 < (metered or 1) < math.inf and stored["recipe"]["max_photo_px"] >= 1):
+            raise ValueError("a scale is out of range")
         return Manifest(
             str(stored["capture_folder"]),
             stored["holdout"] and int(stored["holdout"]),
             {**stored["recipe"], **{key: int(stored["recipe"][key]) for key in ("steps", "max_photo_px")}},
             _parse_survey(stored["survey"]),
-            None if metered is None else float(metered),
+            float(metered) if metered else None,
         )
 
 
@@ -80,12 +84,21 @@ def _parse_survey(stored: Mapping[str, Any]) -> Survey:
         lens, mid_grey = view["camera"], view["mid_grey_cd_m2"]
         camera = Camera(str(lens["model"]), int(lens["width"]), int(lens["height"]), tuple(map(float, lens["params"])))
         pose = tuple((float(a), float(b), float(c), float(d)) for a, b, c, d in view["world_to_camera"])
-        camera, exposure = cameras.setdefault(camera, camera), mid_grey and float(mid_grey)
+        camera, exposure = cameras.setdefault(camera, camera), float(mid_grey) if mid_grey else None
         views.append(View(str(view["name"]), camera, pose, exposure, int(view["orientation"]), bool(view["held_out"])))
     (x, y, z), (up_x, up_y, up_z) = map(float, stored["centre"]), map(float, stored["up"])
     survey = Survey(tuple(views), (x, y, z), float(stored["unit"]), (up_x, up_y, up_z))
     if not survey.training_views:
         raise ValueError("it lists no training views")
+    poses = np.array([view.world_to_camera for view in views]).reshape(len(views), 3, 4)
+    scales = [survey.unit, math.hypot(*survey.up), *(view.mid_grey_cd_m2 or 1 for view in views)]
+    if not (np.isfinite(poses).all() and np.isfinite(survey.centre).all() and all(0 < x < math.inf for x in scales)):
+        raise ValueError("a pose, exposure or scale is out of range")
+    try:
+        for camera in cameras:
+            camera.check()
+    except InputError as error:
+        raise ValueError(error) from error
     return survey
 
 

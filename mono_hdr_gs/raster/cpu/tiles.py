@@ -6,6 +6,7 @@ import numpy as np
 
 from mono_hdr_gs.compiled.kernels import Floats, Integers, kernel
 from mono_hdr_gs.raster.cpu.layout import TILE
+from mono_hdr_gs.raster.interface import MAX_TILE_ENTRIES
 
 
 class Tiles(NamedTuple):
@@ -22,7 +23,7 @@ def sort_into_tiles(boxes: Integers, distances: Floats, width: int, height: int)
     first_slots, corners = np.empty(len(boxes) + 1, np.int64), np.zeros((rows + 1, columns + 1), np.int64)
     keys = np.empty(len(boxes), np.int64)
     keys = keys[: _count(boxes, distances.view(np.int32), keys, first_slots, corners)]
-    if first_slots[-1] > np.iinfo(np.int32).max:
+    if first_slots[-1] > MAX_TILE_ENTRIES:
         raise MemoryError(f"{first_slots[-1]:,} splats in tiles are too many for one image")
     keys.sort()
     starts = np.zeros(rows * columns + 1, np.int64)
