@@ -8,12 +8,13 @@ from PIL import ExifTags, Image
 from mono_hdr_gs.capture.cameras import Camera
 from mono_hdr_gs.capture.survey import Survey, View, pose_matrix
 from mono_hdr_gs.raster.interface import Gaussians
-from mono_hdr_gs.scene.converters import Converters
+from mono_hdr_gs.scene.converters import SHAPE_TERMS, Converters
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.camera.response import linear_to_srgb, srgb_to_linear
 
 CLIP_CD_M2 = 100.0
 MID_GREY_CD_M2 = CLIP_CD_M2 * float(srgb_to_linear(118 / 255))
+SRGB = Converters.from_parameters(torch.zeros(SHAPE_TERMS + 1))
 ROOM_RADIUS = 3.0
 LAMP_DEG, LAMP_CD_M2 = 14, 2000.0
 PINHOLE = Camera("PINHOLE", 96, 72, (50.0, 52.0, 44.0, 38.5))
@@ -123,7 +124,7 @@ def painted_sphere(paint, count=6000, directions=None, mid_grey_cd_m2=MID_GREY_C
         "nowhere",
         survey,
         gaussians,
-        Converters.srgb(),
+        SRGB,
         np.zeros((len(views), 3), np.float32),
         1600,
         None,

@@ -43,10 +43,6 @@ class Converters:
         return cls(torch.nn.functional.pad(rising / rising[-1], (1, 0)), MAX_BLACK_LEVEL * parameters[-1].tanh())
 
     @classmethod
-    def srgb(cls) -> "Converters":
-        return cls.from_parameters(torch.zeros(SHAPE_TERMS + 1))
-
-    @classmethod
     def identity(cls) -> "Converters":
         """What ordinary viewers do: blend the colours as they are, clamped to white."""
         return cls(torch.linspace(0, 1, KNOTS), torch.zeros(()), overflow=0.0)

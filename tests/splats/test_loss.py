@@ -4,12 +4,12 @@ import torch
 from skimage.metrics import structural_similarity
 
 from mono_hdr_gs.capture.pixels import OUTSIDE
-from mono_hdr_gs.scene.converters import Converters
 from mono_hdr_gs.training.adam import BETAS, Slot, adam_step, corrected_rate, torch_adam_step
 from mono_hdr_gs.training.loss import photo_loss, torch_photo_loss
 from mono_hdr_gs.training.ssim import ssim_map
+from tests.scenes import SRGB
 
-CURVE = Converters.srgb().h2l_curve
+CURVE = SRGB.h2l_curve
 
 
 @pytest.mark.parametrize("size", [(1, 1), (7, 16), (40, 53), (600, 21)])

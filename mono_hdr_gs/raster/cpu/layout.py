@@ -13,9 +13,9 @@ BLOCK = 4  # pixels a side: one vector
 
 # A projected Gaussian, a "splat", is one cache line. At an offset d from its centre,
 # log2(alpha) = LOG_OPACITY − |U·d|², with U = [[U_XX, U_XY], [0, U_YY]] the Cholesky factor of its scaled conic.
-X, Y, U_XX, U_XY, U_YY, LOG_OPACITY, RED, GREEN, BLUE, REACH_Y = range(10)
-SLOPE = 10  # three more: each channel's derivative by the LDR colour
-LDR = 13  # three more: the LDR colour
+X, Y, U_XX, U_XY, U_YY, LOG_OPACITY, RED, GREEN, BLUE = range(9)
+SLOPE = 9  # three more: each channel's derivative by the LDR colour
+LDR = 12  # three more: the LDR colour
 CONIC_SCALE = math.sqrt(0.5 * math.log2(math.e))
 
 # A splat's sums over pixels in the backward pass, with s = ∂loss/∂ln(alpha) and (a, b) = U·d.

@@ -87,9 +87,8 @@ def project(
             shape = geometry.footprint(gaussians, lens, first, point)
             log_opacity = log2(geometry.load_opacity(gaussians, first))
             sigmas2 = (log_opacity - math.log2(MIN_ALPHA)) * (1 / CONIC_SCALE**2)
-            reach_y = sqrt(sigmas2 * shape.variance_y)
             left, right = _tile_range(shape.x, sqrt(sigmas2 * shape.variance_x), lens.width)
-            top, bottom = _tile_range(shape.y, reach_y, lens.height)
+            top, bottom = _tile_range(shape.y, sqrt(sigmas2 * shape.variance_y), lens.height)
             shown = shown & (sigmas2 > 0) & (right > left) & (bottom > top) & (shape.whitening[0] > 0)
             distance = point[2] if lens.sorts_by_depth else geometry.dot(offset, offset)
             store_part(distances, (first,), where(shown, minimum(distance, 1e38), 0))
@@ -103,7 +102,6 @@ def project(
             store(rows, (at.X, 0), shape.x)
             store(rows, (at.Y, 0), shape.y)
             store(rows, (at.LOG_OPACITY, 0), log_opacity)
-            store(rows, (at.REACH_Y, 0), reach_y)
             for k in range(3):
                 store(rows, (at.U_XX + k, 0), shape.whitening[k] * CONIC_SCALE)
             edges = left, top, right, bottom
