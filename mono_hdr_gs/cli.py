@@ -11,8 +11,8 @@ from tyro.conf import arg
 
 import mono_hdr_gs as api
 import panorama_hdr
-from mono_hdr_gs.progress import console_reporter
 from panorama_hdr.command_line import format_lux, run_commands
+from panorama_hdr.progress import console_reporter
 
 RunFolder = Annotated[Path, arg(metavar="RUN")]
 Vector = Annotated[tuple[float, float, float] | None, arg(metavar="X Y Z")]

@@ -8,13 +8,13 @@ from mono_hdr_gs.evaluate import Scores, evaluate_run
 from mono_hdr_gs.lighting.illuminance import SceneLux
 from mono_hdr_gs.pipeline.fit import train
 from mono_hdr_gs.pipeline.results import export_ply, measure_lux, render_panorama, render_views
-from mono_hdr_gs.progress import Reporter, quiet
 from mono_hdr_gs.raster.devices import DeviceName
 from mono_hdr_gs.scene.storage import MANIFEST, read_manifest
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.atomic import atomic_path
 from panorama_hdr.files.hdr import write_hdr
 from panorama_hdr.files.photos import write_png
+from panorama_hdr.progress import Reporter, quiet
 
 CAPTURE = Path(__file__).parent / "demo_capture"
 

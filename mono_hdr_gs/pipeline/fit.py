@@ -12,7 +12,6 @@ from mono_hdr_gs.capture.pixels import PhotoStore
 from mono_hdr_gs.capture.survey import Survey
 from mono_hdr_gs.lighting.meter_table import MeterReading, read_meter_table
 from mono_hdr_gs.lighting.meters import meter_pose, metered_clip_cd_m2
-from mono_hdr_gs.progress import Progress, Reporter, quiet
 from mono_hdr_gs.raster.devices import DeviceName, choose_device, memory_errors_explained
 from mono_hdr_gs.scene import storage
 from mono_hdr_gs.scene.run import Run
@@ -24,6 +23,7 @@ from mono_hdr_gs.training.recipe import Recipe, load_recipe, stored_recipe
 from mono_hdr_gs.training.seeding import seed_state
 from mono_hdr_gs.training.trainer import Trainer
 from panorama_hdr.errors import InputError
+from panorama_hdr.progress import Progress, Reporter, quiet
 
 _log = logging.getLogger("mono_hdr_gs")
 

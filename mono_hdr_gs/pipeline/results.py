@@ -17,13 +17,13 @@ from mono_hdr_gs.output.orbit import orbit_views
 from mono_hdr_gs.output.ply import linear_gaussians, write_ply
 from mono_hdr_gs.output.viewer_fit import fit_for_viewers
 from mono_hdr_gs.output.views import file_stems, render_view, write_view
-from mono_hdr_gs.progress import Progress, Reporter, quiet
 from mono_hdr_gs.raster.devices import DeviceName, choose_device, memory_errors_explained
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.scene.storage import read_run
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.atomic import atomic_path
 from panorama_hdr.files.hdr import HdrImage
+from panorama_hdr.progress import Progress, Reporter, quiet
 
 Vector = Sequence[float]
 
