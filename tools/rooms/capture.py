@@ -23,6 +23,7 @@ from tools.rooms.probes import UP, Probe, render_probe
 from tools.rooms.recipe import Recipe
 from tools.rooms.sparse import write_model
 from tools.rooms.tracer import Frame, Tracer
+from tools.rooms.variety import vary
 from tools.rooms.views import plan_readings, plan_views
 
 HOLDOUT = 8  # every 8th view is a test view
@@ -86,6 +87,7 @@ def _new_folder(path: Path) -> Iterator[Path]:
 def _shoot(recipe: Recipe, variant: str) -> Shoot:
     rng, console = np.random.default_rng([recipe.seed, 1]), Console(stderr=True)
     room = design_room(recipe.seed, recipe.daylight)
+    room = vary(room, recipe.seed) if recipe.varied else room
     tracer, seeds = Tracer(room, variant), count()
     positions_m = plan_readings(rng, PROBES + METERS)
     views = plan_views(rng, room, recipe.views, *recipe.size)

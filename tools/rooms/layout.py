@@ -1,6 +1,5 @@
 """Turn a seed into a furnished, lit room. Tall things keep to the walls, leaving the middle for the camera."""
 
-from collections import Counter
 from dataclasses import dataclass
 from itertools import product
 from typing import Literal
@@ -10,7 +9,7 @@ from numpy.random import Generator
 
 from tools.rooms import furniture, lamps, outdoors, textures
 from tools.rooms.meshes import box, panel, rod
-from tools.rooms.room import Room, Site
+from tools.rooms.room import Room, Site, describe_lighting
 from tools.rooms.textures import CHARCOAL, WHITE, Palette, colour, mottled
 
 Daylight = Literal["sun", "overcast", "dusk"]
@@ -52,7 +51,6 @@ def design_room(seed: int, daylight: Daylight | None = None) -> Room:
     drawn = list(SKY_CD_M2)[weather.integers(len(SKY_CD_M2))]
     daylight = daylight or drawn
     sky_cd_m2 = float(np.exp(weather.uniform(*np.log(SKY_CD_M2[daylight]))))
-    fittings = ", ".join(f"{count} x {kind}" for kind, count in Counter(lamp.kind for lamp in site.lamps).items())
     return Room(
         size_m=(width, height, depth),
         surfaces=site.surfaces,
@@ -60,7 +58,7 @@ def design_room(seed: int, daylight: Daylight | None = None) -> Room:
         outdoors=outdoors.landscape(weather, sky_cd_m2),
         window_area_m2=window_area_m2,
         sun=outdoors.sunshine(weather, sky_cd_m2) if daylight == "sun" else None,
-        lighting=f"{daylight}: {fittings}",
+        lighting=describe_lighting(daylight, site.lamps),
     )
 
 

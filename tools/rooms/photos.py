@@ -14,7 +14,7 @@ from panorama_hdr.camera.exposure import MID_GREY_CODE, Exposure
 from panorama_hdr.camera.response import srgb_to_linear
 from panorama_hdr.photometry.luminance import EFFICACY, luminance_cd_m2
 
-Response = Literal["srgb", "s-curve"]
+Response = Literal["srgb", "s-curve", "punchy"]
 CODES = np.linspace(0, 1, 256)
 F_NUMBER, ISO = 2.8, 400
 FULL_WELL_ELECTRONS, READ_NOISE_ELECTRONS = 20_000, 3
@@ -48,6 +48,9 @@ class Camera:
 def choose_camera(rng: Generator, response: Response, jpeg_quality: int) -> Camera:
     if response == "srgb":
         return Camera(response, srgb_to_linear(CODES), jpeg_quality)
+    if response == "punchy":  # sRGB with its contrast raised about the middle code, as picture styles do
+        flattened = CODES + rng.uniform(0.2, 0.5) * np.sin(2 * np.pi * CODES) / (2 * np.pi)
+        return Camera(response, srgb_to_linear(flattened), jpeg_quality)
     # The inverse of a Naka-Rushton curve scaled to reach 1 at the clip level: a toe, then a long shoulder.
     contrast, midpoint = rng.uniform(1.0, 1.25), rng.uniform(0.12, 0.2)
     level = CODES / (1 + midpoint**contrast)

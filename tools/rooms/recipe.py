@@ -19,8 +19,10 @@ class Recipe:
     """Paths per pixel, rounded up to a multiple of 32."""
     daylight: Daylight | None = None
     """What is outside the window. By default the seed decides."""
+    varied: bool = False
+    """Redraw the finishes, dim or switch off some lamps, and strengthen the daylight."""
     response: Response = "srgb"
-    """The camera's response curve. The seed shapes an S-curve."""
+    """The camera's response curve. The seed shapes all but sRGB."""
     auto_exposure: bool = False
     """Also write images_auto/, metering each view on its own."""
     jpeg_quality: int = 95

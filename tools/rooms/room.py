@@ -1,5 +1,6 @@
 """What a room consists of, and a movable frame for placing things in it."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -38,6 +39,11 @@ class Room:
     window_area_m2: float
     sun: Sun | None
     lighting: str
+
+
+def describe_lighting(daylight: str, lamps: list[Lamp]) -> str:
+    counts = Counter(lamp.kind for lamp in lamps)
+    return f"{daylight}: " + ", ".join(f"{count} x {kind}" for kind, count in counts.items())
 
 
 @dataclass(frozen=True)
