@@ -5,7 +5,7 @@ import sys
 import time
 from json import dumps
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from tyro.conf import arg
 
@@ -13,6 +13,9 @@ import mono_hdr_gs as api
 import panorama_hdr
 from panorama_hdr.command_line import format_lux, run_commands
 from panorama_hdr.progress import console_reporter
+
+if TYPE_CHECKING:
+    from mono_hdr_gs.lighting.illuminance import SceneLux
 
 RunFolder = Annotated[Path, arg(metavar="RUN")]
 Vector = Annotated[tuple[float, float, float] | None, arg(metavar="X Y Z")]
@@ -34,11 +37,11 @@ def demo(out: Annotated[Path, arg(metavar="DIR")] = Path("mono-hdr-gs-demo"), de
         result = api.run_demo(out, device, report)
     print(f"Wrote views/, scene.ply, panorama.exr, panorama.png and lux.json in {out}")
     print(f"Held-out views: {result.scores.ldr_psnr:.1f} dB PSNR")
+    print(f"Illuminance: {_describe(result.reading)}", *result.reading.notes, sep="\n")
     print(
-        f"Illuminance: {format_lux(result.reading.lux)} lx. True value: {format_lux(result.true_lux)} lx, "
+        f"True value: {format_lux(result.true_lux)} lx, "
         f"of which {format_lux(result.true_lux_below_clip)} lx lie below the photos' clip level."
     )
-    print(*result.reading.notes, sep="\n")
 
 
 def train(
@@ -53,7 +56,7 @@ def train(
     device: Device = None,
     resume: bool = False,
 ) -> None:
-    """Train HDR Gaussians on posed photos.
+    """Train HDR Gaussians on posed photos, and recover the light that clipped in them.
 
     Args:
         scene: A folder with photos in images/ and a COLMAP model in sparse/.
@@ -62,7 +65,7 @@ def train(
         steps: Train for this many steps in place of the preset's number.
         preset: The trade between time and quality.
         config: Settings that replace the preset's.
-        meters: Light-meter readings to take the absolute scale from.
+        meters: Light-meter readings that fix the absolute scale and the brightness of clipped sources.
         resume: Carry on from the run's last checkpoint.
     """
     start = time.monotonic()
@@ -135,7 +138,7 @@ def lux(
     json: bool = False,
     device: Device = None,
 ) -> None:
-    """Print the illuminance at a point.
+    """Print the illuminance at a point, with a 90% interval.
 
     Args:
         run: A trained run.
@@ -148,12 +151,22 @@ def lux(
     if json:
         print(dumps(dataclasses.asdict(reading)))
     else:
-        figure = f"at least {format_lux(reading.lux_seen)}" if reading.lower_bound else format_lux(reading.lux)
-        print(f"{figure} lx (calibration: {reading.calibration})", *reading.notes, sep="\n")
+        print(_describe(reading), *reading.notes, sep="\n")
+
+
+def _describe(reading: "SceneLux") -> str:
+    if reading.lower_bound:
+        return f"at least {format_lux(reading.lux_seen)} lx (calibration: {reading.calibration})"
+    return (
+        f"{format_lux(reading.lux)} lx (calibration: {reading.calibration})\n"
+        f"90% interval: {format_lux(reading.lux_low)} to {format_lux(reading.lux_high)} lx\n"
+        f"Measured {reading.measured_share:.0%}, inferred {reading.inferred_share:.0%}, "
+        f"never seen {reading.unseen_share:.0%}"
+    )
 
 
 def calibrate(run: RunFolder, /, meters: Annotated[Path, arg(metavar="FILE.csv")], device: Device = None) -> None:
-    """Take a run's absolute scale from light-meter readings.
+    """Fit a run's absolute scale and clipped sources to light-meter readings.
 
     Args:
         run: A trained run.

@@ -48,30 +48,61 @@ def wall_directions(position, rays):
     ) / ROOM_RADIUS
 
 
-def true_view_cd_m2(camera, rotation, position):
+class RoundRoom:
+    """What `write_capture` asks of a room."""
+
+    points = ROOM_RADIUS * sphere_directions(300)
+    wander = 0.7  # how far the camera strays from the origin
+
+    def cd_m2(self, position, rays):
+        return wall_cd_m2(wall_directions(position, rays))
+
+
+ROUND_ROOM = RoundRoom()
+
+
+def true_view_cd_m2(camera, rotation, position, room=ROUND_ROOM):
     pixels = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), -1).reshape(-1, 2) + 0.5
     rays = np.column_stack([camera.to_colmap().cam_from_img(pixels), np.ones(len(pixels))]) @ rotation
-    return wall_cd_m2(wall_directions(position, rays)).reshape(camera.height, camera.width, 3)
+    return room.cd_m2(position, rays).reshape(camera.height, camera.width, 3)
+
+
+def true_lux(position, normal, room=ROUND_ROOM):
+    directions = sphere_directions(400_000)
+    luminance = room.cd_m2(np.array(position, float), directions) @ [0.2126, 0.7152, 0.0722]
+    return 4 * np.pi * np.mean(luminance * np.maximum(directions @ normal, 0))
 
 
 def write_capture(
-    folder, views=32, camera=PINHOLE, exif=True, stops=(0,), encode=linear_to_srgb, text=False, scale=1.0, shift=0.0
+    folder,
+    views=32,
+    camera=PINHOLE,
+    exif=True,
+    stops=(0,),
+    encode=linear_to_srgb,
+    text=False,
+    scale=1.0,
+    shift=0.0,
+    room=ROUND_ROOM,
+    falloff=1.0,
 ):
-    """Photographs the round room. The model's frame is the room's, times `scale`, plus `shift`."""
+    """Photographs a room through a lens that passes `falloff`.
+
+    The model's frame is the room's, times `scale`, plus `shift`."""
     (folder / "images").mkdir(parents=True)
     (folder / "sparse/0").mkdir(parents=True)
     model, colmap = pycolmap.Reconstruction(), camera.to_colmap()
     colmap.camera_id = 1
     model.add_camera_with_trivial_rig(colmap)
     random = np.random.default_rng(1)
-    points = ROOM_RADIUS * sphere_directions(300)
+    points = room.points
     tracks = [pycolmap.Track() for _ in points]
     grid = np.linspace(0, 1, 4096)
     mid_grey = CLIP_CD_M2 * np.interp(118 / 255, encode(grid), grid)
     for index, forward in enumerate(random.permutation(sphere_directions(views))):
-        position, rotation = random.uniform(-0.7, 0.7, 3), looking(forward)
+        position, rotation = random.uniform(-room.wander, room.wander, 3), looking(forward)
         gain = 2.0 ** stops[index % len(stops)]
-        encoded = encode(np.minimum(true_view_cd_m2(camera, rotation, position) * gain / CLIP_CD_M2, 1))
+        encoded = encode(np.minimum(true_view_cd_m2(camera, rotation, position, room) * falloff * gain / CLIP_CD_M2, 1))
         tags = Image.Exif()
         if exif:
             base = ExifTags.Base

@@ -14,6 +14,8 @@ from panorama_hdr.errors import InputError
 
 Vector3 = tuple[float, float, float]
 
+_SPREAD_VIEWS, _DARKEST_VIEWS = 120, 20
+
 # The stored picture's direction that is up once EXIF orientations 1 to 8 are applied.
 _UPRIGHT = {1: (0, -1), 2: (0, -1), 3: (0, 1), 4: (0, 1), 5: (-1, 0), 6: (-1, 0), 7: (1, 0), 8: (1, 0)}
 
@@ -56,6 +58,14 @@ class Survey:
     @cached_property
     def test_views(self) -> tuple[View, ...]:
         return tuple(view for view in self.views if view.held_out)
+
+    @cached_property
+    def depth_views(self) -> list[int]:
+        """Which training views light recovery and coverage look at: an even spread, and the darkest."""
+        total = len(self.training_views)
+        darkest = np.argsort([-(view.mid_grey_cd_m2 or 0) for view in self.training_views], stable=True)
+        spread = np.linspace(0, total - 1, min(total, _SPREAD_VIEWS)).round().astype(np.int64)
+        return np.union1d(spread, darkest[:_DARKEST_VIEWS]).tolist()
 
     @cached_property
     def reference_mid_grey_cd_m2(self) -> float | None:

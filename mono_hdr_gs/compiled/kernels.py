@@ -8,6 +8,7 @@ the results do not depend on their number.
 import hashlib
 import math
 import os
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -35,16 +36,20 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compiles on first use and caches on disk.
 
     numba checks only a kernel's own file for changes, not those that it inlines code or constants from.
-    Naming the kernel after all the package's source keeps an update from running stale machine code.
+    Naming the kernel after every module that its own imports keeps an update from running stale machine code.
     """
-    function.__qualname__ += f"_{_source_digest()}"
+    function.__qualname__ += f"_{_source_digest(function.__module__)}"
     return _njit(function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
 @cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parents[1].glob("*/**/*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]
+def _source_digest(module: str) -> str:
+    """Covers a module of this package and, in turn, those of the package that it imports."""
+    path = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_text("utf-8") if path.is_file() else ""
+    imports = re.findall(r"^from (mono_hdr_gs\S*) import (\w*)", source, re.MULTILINE)
+    digests = [_source_digest(name) for parent, child in imports for name in (parent, f"{parent}.{child}")]
+    return hashlib.sha256("".join([source, *digests]).encode()).hexdigest()[:12]
 
 
 @intrinsic

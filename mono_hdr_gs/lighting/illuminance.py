@@ -1,30 +1,17 @@
-"""Lux at a probe, with what is known about how far to trust it."""
+"""Lux at a point, with what is known about how far to trust it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mono_hdr_gs.lighting.probes import Probe
+from mono_hdr_gs.lighting.budget import Budget, interval, light_budget, uncertainty
 from mono_hdr_gs.scene.run import Calibration, Run
 from panorama_hdr.errors import InputError
-from panorama_hdr.photometry.illuminance import cosine_weights
-from panorama_hdr.photometry.luminance import luminance_cd_m2
 
-PROBE_WIDTH = 1024
-SCALE_TOLERANCE = 0.25  # cameras stray this far from the ISO 12232 exposure that EXIF implies
-_FULL_COVERAGE = 0.98
-
-
-@dataclass(frozen=True)
-class Hemisphere:
-    """Integrals of a probe over one hemisphere. Lux are those of a clip level of 179 cd/m²."""
-
-    lux: float
-    seen_lux: float  # only from directions that photos saw
-    photographed_lux: float  # and no brighter than they could record
-    clipped_share: float  # of `lux`
-    coverage: float
+_EXIF_TOLERANCE = 0.25
+_FULL_COVERAGE = 0.9
+_NOTABLE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,12 +19,15 @@ class SceneLux:
     """Illuminance on one surface in a trained scene.
 
     Attributes:
-        lux: The hemisphere integral of the scene as trained. Where sources clipped, the truth is higher.
-        lux_seen: The part of `lux` from directions that the photos saw. The rest is extrapolated.
-        lux_low: Only the light that the photos recorded, less 25% for the uncertainty of the scale.
-        lux_high: None, because nothing bounds the brightness of a clipped source.
+        lux: The best estimate, which is the hemisphere integral of the scene's panorama.
+        lux_low: The lower end of a 90% interval.
+        lux_high: Its upper end, or None if `lower_bound`.
         calibration: Where the scale comes from: "exif" or "meters".
-        lower_bound: Whether clipped sources or unseen directions make `lux_seen` too low.
+        measured_share: The share of `lux` that the photos recorded.
+        inferred_share: The share that was worked out for sources that clipped in every photo.
+        unseen_share: The share that was filled in where no photo looked.
+        lux_seen: The part of `lux` from directions that the photos saw.
+        lower_bound: Whether the surface faces clipped sources in a run that has not recovered them.
         clipped_share: The share of `lux` that comes from directions at or above the clip level.
         coverage: The share of the cosine-weighted hemisphere that the photos saw.
         position: Where, in the input model's frame.
@@ -46,10 +36,13 @@ class SceneLux:
     """
 
     lux: float
-    lux_seen: float
     lux_low: float
     lux_high: float | None
     calibration: Calibration
+    measured_share: float
+    inferred_share: float
+    unseen_share: float
+    lux_seen: float
     lower_bound: bool
     clipped_share: float
     coverage: float
@@ -62,55 +55,47 @@ def require_absolute(run: Run) -> None:
     if run.calibration == "relative":
         raise InputError(
             f"{run.name}: the photos have no EXIF exposure, so the scale is relative and lux is unknown. To calibrate, "
-            "take a light-meter reading facing away from lamps and windows, list it in a CSV file with the columns "
-            "x,y,z,nx,ny,nz,lux, and run: mono-hdr-gs calibrate RUN --meters FILE.csv"
+            "take light-meter readings, one of them facing away from lamps and windows, list them in a CSV file with "
+            "the columns x,y,z,nx,ny,nz,lux, and run: mono-hdr-gs calibrate RUN --meters FILE.csv"
         )
 
 
-def integrate(run: Run, probe: Probe, normal: NDArray[np.float64]) -> Hemisphere:
-    """`normal` is in the input frame."""
-    height, width = probe.coverage.shape
-    weights = cosine_weights(height, width, probe.axes @ normal).ravel()
-    radiance, coverage = probe.radiance.reshape(-1, 3), probe.coverage.ravel()
-    facing = np.flatnonzero(weights)
-    weights, radiance, coverage = weights[facing], radiance[facing], coverage[facing]
-    recordable = 1 / min(run.survey.exif_gain(view) or 1 for view in run.survey.training_views)
-    shares = weights * luminance_cd_m2(radiance)
-    lux, clipped = shares.sum(), probe.clipped.ravel()[facing]
-    return Hemisphere(
-        float(lux),
-        float((shares * coverage).sum()),
-        float((weights * coverage * luminance_cd_m2(np.minimum(radiance, recordable))).sum()),
-        float(shares[clipped].sum() / lux) if lux else 0.0,
-        min(1.0, float((weights * coverage).sum() / np.pi)),
-    )
-
-
-def scene_lux(run: Run, probe: Probe, position: NDArray[np.float64], normal: NDArray[np.float64]) -> SceneLux:
-    light, notes = integrate(run, probe, normal), []
-    if light.clipped_share:
-        notes.append(
-            f"This is a lower bound: light sources clipped in the photos ({light.clipped_share:.1%} of this figure), "
-            "so the true illuminance may be many times higher."
-        )
-    if light.coverage < _FULL_COVERAGE:
-        notes.append(
-            f"The photos saw only {light.coverage:.0%} of this hemisphere. Light from the rest is not measured, "
-            "so what they saw is a lower bound."
-        )
-    lower_bound = bool(notes)
-    if run.calibration == "exif":
-        notes.append(f"The scale comes from EXIF, which is good to about {SCALE_TOLERANCE:.0%}.")
+def scene_lux(run: Run, position: NDArray[np.float64], normal: NDArray[np.float64]) -> SceneLux:
+    light, scale = light_budget(run, position, normal), run.radiance_scale
+    whole, lower_bound = light.lux or 1, run.sources is None and light.clipped_lux > 0
+    low, high = interval(light, uncertainty(run))
     return SceneLux(
-        lux=light.lux * run.radiance_scale,
-        lux_seen=light.seen_lux * run.radiance_scale,
-        lux_low=light.photographed_lux * run.radiance_scale * (1 - SCALE_TOLERANCE),
-        lux_high=None,
+        lux=light.lux * scale,
+        lux_low=(light.photographed_lux * (1 - _EXIF_TOLERANCE) if lower_bound else low) * scale,
+        lux_high=None if lower_bound else high * scale,
         calibration=run.calibration,
+        measured_share=light.measured_lux / whole,
+        inferred_share=float(light.source_lux.sum()) / whole,
+        unseen_share=light.unseen_lux / whole if light.lux else 1.0,
+        lux_seen=light.seen_lux * scale,
         lower_bound=lower_bound,
-        clipped_share=light.clipped_share,
+        clipped_share=min(1.0, light.clipped_lux / whole),
         coverage=light.coverage,
         position=tuple(position.tolist()),
         normal=tuple(normal.tolist()),
-        notes=tuple(notes),
+        notes=_notes(run, light, lower_bound),
     )
+
+
+def _notes(run: Run, light: Budget, lower_bound: bool) -> tuple[str, ...]:
+    notes = []
+    if lower_bound:
+        notes.append(
+            "This is a lower bound: light sources clipped in the photos, so the true illuminance may be many times "
+            "higher. Run train again with --resume to recover their light."
+        )
+    if light.source_lux.sum() > _NOTABLE_SHARE * light.lux and run.calibration != "meters":
+        notes.append("Light sources clipped in the photos. A meter reading or darker photos would narrow the interval.")
+    if light.coverage < _FULL_COVERAGE:
+        notes.append(
+            f"The photos saw only {light.coverage:.0%} of this hemisphere. The rest is a guess, "
+            "which leaves out any lamp or sun there."
+        )
+    if run.calibration == "exif":
+        notes.append(f"The scale comes from EXIF, which is good to about {_EXIF_TOLERANCE:.0%}.")
+    return tuple(notes)

@@ -43,7 +43,7 @@ def draw_latlong(
                 sums[:4, band, columns].addcmul_(grid_sample(picture, grid, align_corners=False)[0], weights)
                 sums[4, band, columns] += weights
     assert sums is not None
-    return sums[:4].div_(sums[4])
+    return sums[:4] / sums[4].detach() if sums.requires_grad else sums[:4].div_(sums[4])
 
 
 def shrink_latlong(planes: Tensor, factor: int) -> Tensor:

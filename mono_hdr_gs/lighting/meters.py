@@ -1,21 +1,33 @@
-"""Absolute scale from light-meter readings."""
+"""What light-meter readings say about the scale and the clipped sources."""
 
 from collections.abc import Callable
-from statistics import geometric_mean
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mono_hdr_gs.capture.survey import Survey
-from mono_hdr_gs.lighting.illuminance import PROBE_WIDTH, SCALE_TOLERANCE, integrate
-from mono_hdr_gs.lighting.meter_table import MeterReading
-from mono_hdr_gs.lighting.probes import checked_direction, draw_probe, panorama_axes
+from mono_hdr_gs.lighting.budget import (
+    EXIF_DEVIATION,
+    MEASURED_DEVIATION,
+    METER_DEVIATION,
+    PLACE_DEVIATION,
+    Budget,
+    light_budget,
+    uncertainty,
+)
+from mono_hdr_gs.lighting.probes import checked_direction
 from mono_hdr_gs.scene.run import Run
+from mono_hdr_gs.scene.sources import Metering
 from panorama_hdr.errors import InputError
+from panorama_hdr.files.meter_table import MeterReading
 from panorama_hdr.photometry.luminance import EFFICACY
 
 _MAX_CLIPPED_SHARE = 0.001  # a source 100 times over the clip level would add a tenth to the reading
-_MIN_COVERAGE = 0.9
+_MIN_COVERAGE = 0.75
+_MAX_FACTOR = 8.0  # on a source's overflow; what is left over goes to the scale
+_DISAGREEMENT = 1.25
+_EXIF_OUTLIER = 4.0  # deviations; a filter on the lens leaves EXIF wrong by any amount
+_ITERATIONS = 60
 
 
 def meter_pose(survey: Survey, reading: MeterReading) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -28,22 +40,50 @@ def meter_pose(survey: Survey, reading: MeterReading) -> tuple[NDArray[np.float6
         raise InputError(f"{reading.source}: {error}") from error
 
 
-def metered_clip_cd_m2(run: Run, readings: list[MeterReading], warn: Callable[[str], None]) -> float | None:
-    """The clip level that the usable readings imply, or None if there are none.
+def fit_readings(run: Run, readings: list[MeterReading], warn: Callable[[str], None]) -> tuple[float, Metering] | None:
+    """The clip level in cd/m² and the sources' factors that suit the readings and an unmetered run's own estimates.
 
-    A meter that faces a clipped source reads light that the photos did not record. Scaling the scene to match it
-    would hand that light to the walls, so such a reading is set aside.
+    None if no reading can be used.
     """
-    levels = []
+    used = []
     for reading in readings:
-        position, normal = meter_pose(run.survey, reading)
-        light = integrate(run, draw_probe(run, position, panorama_axes(run), PROBE_WIDTH), normal)
+        light = light_budget(run, *meter_pose(run.survey, reading))
         if light.coverage < _MIN_COVERAGE or not light.lux:
             warn(f"{reading.source}: not used: the photos saw only {light.coverage:.0%} of what the meter faced")
-        elif light.clipped_share > _MAX_CLIPPED_SHARE:
-            warn(f"{reading.source}: not used: the meter faced light sources that clipped in the photos")
+        elif run.sources is None and light.clipped_lux > _MAX_CLIPPED_SHARE * light.lux:
+            warn(f"{reading.source}: not used: the meter faced clipped sources; train --resume recovers them")
         else:
-            levels.append(EFFICACY * reading.lux / light.lux)
-    if levels and max(levels) > (1 + SCALE_TOLERANCE) ** 2 * min(levels):
-        warn(f"The readings disagree about the scale by {max(levels) / min(levels):.1f} times; check their positions")
-    return geometric_mean(levels) if levels else None
+            used.append((reading, light))
+    if not used:
+        return None
+    logs, covariance, misses = _solve(run, np.log([reading.lux for reading, _ in used]), [light for _, light in used])
+    for (reading, _), factor in zip(used, np.exp(np.abs(misses)), strict=True):
+        if factor > _DISAGREEMENT:
+            warn(f"{reading.source}: disagrees with the other evidence by {factor:.1f} times; check its position")
+    metering = Metering(tuple(logs[:-1].tolist()), tuple(map(tuple, covariance.tolist())))
+    return EFFICACY * float(np.exp(logs[-1])), metering
+
+
+def _solve(run: Run, log_lux: NDArray[np.float64], budgets: list[Budget]) -> tuple[NDArray[np.float64], ...]:
+    """The most probable logs of the factors and the scale, their covariance, and how far each reading is missed."""
+    fixed = np.array([light.measured_lux + light.unseen_lux for light in budgets])
+    inferred, unseen = np.array([light.source_lux for light in budgets]), [1 - light.coverage for light in budgets]
+    precision = np.linalg.inv(uncertainty(run))
+    start = np.append(np.zeros(inferred.shape[1]), np.log(run.radiance_scale))
+    logs = start.copy()
+    if run.calibration == "relative":
+        logs[-1] = np.median(log_lux - np.log(fixed + inferred.sum(1)))
+    for _ in range(_ITERATIONS):
+        parts = inferred * np.exp(logs[:-1])
+        lux = fixed + parts.sum(1)
+        misses, slopes = np.log(lux) + logs[-1] - log_lux, np.column_stack([parts / lux[:, None], np.ones(len(lux))])
+        variances = METER_DEVIATION**2 + (MEASURED_DEVIATION * fixed / lux) ** 2
+        variances += (PLACE_DEVIATION * parts.sum(1) / lux) ** 2 + np.square(unseen)
+        stray = (logs[-1] - start[-1]) / _EXIF_OUTLIER
+        precision[-1, -1] = (run.calibration == "exif") / (EXIF_DEVIATION**2 + stray**2 * _EXIF_OUTLIER)
+        # Readings that contradict each other count for less than the ones that agree.
+        weights = 1 / (variances + (misses - np.median(misses)) ** 2 / 4)
+        curvature = precision + (slopes.T * weights) @ slopes
+        logs -= 0.5 * np.linalg.solve(curvature, precision @ (logs - start) + slopes.T @ (weights * misses)).clip(-2, 2)
+        logs[:-1] = logs[:-1].clip(-np.log(_MAX_FACTOR), np.log(_MAX_FACTOR))
+    return logs, np.linalg.inv(curvature), misses

@@ -2,24 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d, interpolate
 
+from mono_hdr_gs.lighting.coverage import FILL_WIDTH, seen_directions, spread_light
 from mono_hdr_gs.lighting.latlong import draw_latlong, shrink_latlong
 from mono_hdr_gs.raster.devices import rasterise
-from mono_hdr_gs.raster.interface import Frame, Pinhole, Shading
+from mono_hdr_gs.raster.interface import Frame, Pinhole
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.errors import InputError
-from panorama_hdr.photometry.sphere import latlong_directions
 
 MIN_WIDTH, MAX_WIDTH = 8, 16384
 _MIN_DRAWN_WIDTH = 2048  # smaller panoramas are averaged down from this, so that no small lamp falls between samples
-_DEPTH_WIDTH = 256
-_SOLID_ALPHA = 0.5
+_SOLID_ALPHA, _OPAQUE_ALPHA = 0.5, 0.9
 _MAX_DISTANCE = 1e5  # scene units
 _CLIPPED = 0.95  # of the clip level
 
@@ -76,24 +75,12 @@ def draw_probe(run: Run, position: NDArray[np.float64], axes: NDArray[np.float64
     planes = draw_latlong(draw, origin, axes, width * factor)
     clipped = shrink_latlong((planes[:3].amax(0, keepdim=True) >= _CLIPPED).float(), factor)[0]
     planes = shrink_latlong(planes, factor)
-    seen = torch.nn.functional.interpolate(_seen(run, origin, axes)[None, None], planes.shape[1:], mode="bilinear")
-    coverage = (planes[3] / _SOLID_ALPHA).clamp_(max=1).mul_(seen[0, 0])
+    size = planes.shape[1:]
+    seen = interpolate(seen_directions(run, origin, axes)[None, None], size, mode="bilinear")[0, 0]
+    coverage = (planes[3] / _SOLID_ALPHA).clamp_(max=1).mul_(seen)
+    small = adaptive_avg_pool2d(torch.cat([planes[:3] * coverage, coverage[None]]), (FILL_WIDTH // 2, FILL_WIDTH))
+    filling = spread_light(small[:3] / small[3].clamp(min=1e-6), small[3])
+    missing = (1 - planes[3] / _OPAQUE_ALPHA).clamp_(min=0).mul_(1 - coverage)
+    planes[:3].addcmul_(interpolate(filling[None], size, mode="bilinear")[0], missing)
     radiance = torch.stack(planes[:3].unbind(), dim=-1).clamp_(min=0)
     return Probe(radiance.cpu().numpy(), coverage.cpu().numpy(), (clipped > 0).cpu().numpy(), axes)
-
-
-def _seen(run: Run, origin: NDArray[np.float64], axes: NDArray[np.float64]) -> Tensor:
-    """1 where the surface in each direction lies inside some training photo's frame."""
-    means = run.gaussians.means
-    nearness = 1 / (1 + (means - means.new_tensor(origin)[:, None]).square().sum(0).sqrt())
-    painted = replace(run.gaussians, colours=nearness.repeat(3, 1), harmonics=run.gaussians.harmonics[:0])
-    identity = Shading(means.new_tensor([0.0, 1.0]))
-    planes = draw_latlong(lambda camera: rasterise(painted, identity, camera), origin, axes, _DEPTH_WIDTH).cpu().numpy()
-    distances = planes[3] / np.maximum(planes[0], 1e-9) - 1
-    points = origin + distances.reshape(-1, 1) * (latlong_directions(*distances.shape).reshape(-1, 3) @ axes)
-    unseen = np.arange(len(points))
-    for view in run.survey.training_views:
-        unseen = unseen[~run.survey.pinhole(view).project(points[unseen])[1]]
-    seen = np.ones(len(points), np.float32)
-    seen[unseen] = 0
-    return means.new_tensor(seen).view(distances.shape)

@@ -44,11 +44,18 @@ def render_view(run: Run, view: View, ev: float = 0.0) -> RenderedView:
     image = rasterise(run.gaussians, run.converters.l2h, run.as_trained(camera, view)).image
     radiance = np.maximum(cv2.merge(list(image.cpu().numpy())), 0, dtype=np.float32)
     if view.camera.is_distorted:
-        source = (distortion_map(view.camera) + 0.5) * magnification - 0.5
-        radiance = np.asarray(cv2.remap(radiance, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+        radiance = _distorted(radiance, view, magnification)
+    if run.converters.vignetting and view in run.survey.views:
+        falloff = run.converters.falloff(view.camera.pinhole)
+        gain = gain * (_distorted(falloff, view, 1) if view.camera.is_distorted else falloff)[..., None]
     attributes = {"calibration": run.calibration}
     hdr = HdrImage(radiance * run.radiance_scale, run.calibration != "relative", "perspective", attributes=attributes)
     return RenderedView(hdr, run.converters.photograph(radiance, gain))
+
+
+def _distorted(picture: NDArray[np.float32], view: View, magnification: int) -> NDArray[np.float32]:
+    source = (distortion_map(view.camera) + 0.5) * magnification - 0.5
+    return np.asarray(cv2.remap(picture, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
 
 
 def file_stems(views: tuple[View, ...]) -> list[str]:

@@ -10,9 +10,9 @@ import torch
 from mono_hdr_gs.capture.colmap import Capture, load_capture
 from mono_hdr_gs.capture.pixels import PhotoStore
 from mono_hdr_gs.capture.survey import Survey
-from mono_hdr_gs.lighting.meter_table import MeterReading, read_meter_table
-from mono_hdr_gs.lighting.meters import meter_pose, metered_clip_cd_m2
+from mono_hdr_gs.lighting.meters import fit_readings, meter_pose
 from mono_hdr_gs.raster.devices import DeviceName, choose_device, memory_errors_explained
+from mono_hdr_gs.recovery.recover import recover_light
 from mono_hdr_gs.scene import storage
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.training.camera_fit import CameraFit
@@ -21,8 +21,10 @@ from mono_hdr_gs.training.levels import level_cameras
 from mono_hdr_gs.training.loop import run_steps
 from mono_hdr_gs.training.recipe import Recipe, load_recipe, stored_recipe
 from mono_hdr_gs.training.seeding import seed_state
+from mono_hdr_gs.training.state import TrainingState
 from mono_hdr_gs.training.trainer import Trainer
 from panorama_hdr.errors import InputError
+from panorama_hdr.files.meter_table import MeterReading, read_meter_table
 from panorama_hdr.progress import Progress, Reporter, quiet
 
 _log = logging.getLogger("mono_hdr_gs")
@@ -41,7 +43,7 @@ def train(
     resume: bool = False,
     report: Reporter = quiet,
 ) -> Run:
-    """Trains HDR Gaussians on a capture, saves them as the run `out`, and returns it.
+    """Trains HDR Gaussians on a capture, recovers its clipped light, saves the run `out`, and returns it.
 
     Args:
         scene: A folder with photos in images/ and a COLMAP model in sparse/.
@@ -50,7 +52,7 @@ def train(
         steps: Replaces the recipe's number of steps.
         preset: "fast", "default" or "quality".
         config: A TOML file of settings that replace the preset's.
-        meters: A table of light-meter readings to take the scale from.
+        meters: A table of light-meter readings, which fix the scale and the clipped sources.
         device: CUDA if there is a card, unless given.
         resume: Carries on from the run's last checkpoint, with the settings that it was started with.
         report: Called with the progress.
@@ -76,39 +78,41 @@ def train(
             manifest = storage.Manifest(str(scene.resolve()), holdout, asdict(recipe), capture.survey)
 
         checkpointed = (folder / storage.TENSORS).exists()
-        if not checkpointed or storage.read_run(folder, torch.device("cpu")).step < recipe.steps:
+        if not checkpointed or storage.read_run(folder, torch.device("cpu")).sources is None:
             with memory_errors_explained(
                 f"Any checkpoint in {folder} is intact: use --resume with more memory free or with --device cpu, "
                 "or start again with fewer `gaussians` in a --config file."
             ):
                 _fit(capture, recipe, manifest, folder, target, report)
-        run = storage.read_run(folder, target)
-        if readings and not (run := _apply_readings(folder, run, readings)).metered_clip_cd_m2:
-            _log.warning(f"{meters}: no reading could be used, so the scale stays {run.calibration}")
-        return run
+        if readings and not _apply_readings(folder, readings, target):
+            _log.warning(f"{meters}: no reading could be used")
+        return storage.read_run(folder, target)
 
 
 @memory_errors_explained()
 def calibrate(run: Path | str, meters: Path | str, device: DeviceName | None = None) -> Run:
-    """Takes a saved run's absolute scale from light-meter readings, saves it, and returns the run."""
-    folder, readings = Path(run), read_meter_table(Path(meters))
+    """Fits a saved run's scale and clipped sources to light-meter readings, saves it, and returns the run.
+
+    The readings replace any that the run had.
+    """
+    folder, readings, target = Path(run), read_meter_table(Path(meters)), choose_device(device)
     storage.read_manifest(folder)
     with storage.exclusive(folder):
-        uncalibrated = replace(storage.read_run(folder, choose_device(device)), metered_clip_cd_m2=None)
-        calibrated = _apply_readings(folder, uncalibrated, readings)
-    if not calibrated.metered_clip_cd_m2:
+        applied = _apply_readings(folder, readings, target)
+    if not applied:
         raise InputError(
-            f"{meters}: no reading could be used, and the run is unchanged. Take one facing away from lamps and "
-            "windows, towards surfaces that the photos show."
+            f"{meters}: no reading could be used, and the run is unchanged. Take one facing what the photos show."
         )
-    return calibrated
+    return storage.read_run(folder, target)
 
 
-def _apply_readings(folder: Path, run: Run, readings: list[MeterReading]) -> Run:
-    if not (level := metered_clip_cd_m2(run, readings, _log.warning)):
-        return run
-    storage.write_manifest(folder, replace(storage.read_manifest(folder), metered_clip_cd_m2=level))
-    return replace(run, metered_clip_cd_m2=level)
+def _apply_readings(folder: Path, readings: list[MeterReading], device: torch.device) -> bool:
+    run = storage.read_run(folder, device, metered=False)
+    if not (fitted := fit_readings(run, readings, _log.warning)):
+        return False
+    level, metering = fitted[0], None if run.sources is None else fitted[1]
+    storage.write_manifest(folder, replace(storage.read_manifest(folder), metered_clip_cd_m2=level, metering=metering))
+    return True
 
 
 def _check_folder(folder: Path, resume: bool) -> bool:
@@ -144,13 +148,29 @@ def _fit(
     views = capture.survey.training_views
     if any(view.camera.excess_over(recipe.max_photo_px) > 1 for view in views):
         _log.warning(f"Training on photos shrunk to {recipe.max_photo_px} pixels; max_photo_px in --config sets this")
-    state = load_checkpoint(folder, len(views), device) if (folder / storage.TENSORS).exists() else None
     with PhotoStore(level_cameras(capture.survey, recipe), folder) as photos:
         photos.fill(capture, lambda done: report(Progress("Reading photos", done, len(views))))
         storage.write_manifest(folder, manifest)
-        if state is None:
-            report(Progress("Finding surfaces", 0, 1))
-            state = seed_state(capture, photos, recipe, device)
-            report(Progress("Finding surfaces", 1, 1))
-        trainer = Trainer(photos, CameraFit(state, list(map(capture.survey.exif_gain, views))), recipe, state)
-        run_steps(trainer, folder, lambda step, n: report(Progress("Training", step, recipe.steps, f"{n:,} Gaussians")))
+        if state := _starting_state(capture, photos, recipe, folder, device, report):
+            trainer = Trainer(photos, CameraFit(state, list(map(capture.survey.exif_gain, views))), recipe, state)
+            run_steps(
+                trainer, folder, lambda n, size: report(Progress("Training", n, recipe.steps, f"{size:,} Gaussians"))
+            )
+            del trainer, state  # the optimiser's memory
+        largest = min(range(len(recipe.shrink_factors)), key=recipe.shrink_factors.__getitem__)
+        trained = storage.read_run(folder, device)
+        recovered = recover_light(trained, photos, largest, lambda *steps: report(Progress("Recovering light", *steps)))
+        storage.write_recovered(folder, recovered)
+
+
+def _starting_state(
+    capture: Capture, photos: PhotoStore, recipe: Recipe, folder: Path, device: torch.device, report: Reporter
+) -> TrainingState | None:
+    """None if every step is done."""
+    if (folder / storage.TENSORS).exists():
+        finished = storage.read_run(folder, torch.device("cpu")).step >= recipe.steps
+        return None if finished else load_checkpoint(folder, len(photos.cameras), device)
+    report(Progress("Finding surfaces", 0, 1))
+    state = seed_state(capture, photos, recipe, device)
+    report(Progress("Finding surfaces", 1, 1))
+    return state

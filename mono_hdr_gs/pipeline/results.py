@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mono_hdr_gs.lighting.illuminance import PROBE_WIDTH, SceneLux, require_absolute, scene_lux
+from mono_hdr_gs.lighting.illuminance import SceneLux, require_absolute, scene_lux
 from mono_hdr_gs.lighting.probes import checked_direction, checked_vector, draw_probe, panorama_axes
 from mono_hdr_gs.output.orbit import orbit_views
 from mono_hdr_gs.output.ply import linear_gaussians, write_ply
@@ -87,9 +87,10 @@ def render_panorama(
     """
     position, axes = _position(run, at, at_photo), panorama_axes(run, up, forward)
     probe = draw_probe(run, position, axes, width)
+    unrecovered = run.sources is None and probe.clipped.any()
     vectors = {"position": position, "up": axes[1], "forward": -axes[2]}
     attributes = {name: " ".join(f"{x + 0:.12g}" for x in vector) for name, vector in vectors.items()}
-    attributes |= {"calibration": run.calibration} | ({"luxBound": "lower"} if probe.clipped.any() else {})
+    attributes |= {"calibration": run.calibration} | ({"luxBound": "lower"} if unrecovered else {})
     radiance = np.multiply(probe.radiance, run.radiance_scale, out=probe.radiance)
     return HdrImage(radiance, run.calibration != "relative", "latlong", probe.coverage, attributes)
 
@@ -106,7 +107,7 @@ def measure_lux(
     require_absolute(run)
     position = _position(run, at, at_photo)
     direction = checked_direction("--normal", run.survey.up if normal is None else normal)
-    return scene_lux(run, draw_probe(run, position, panorama_axes(run), PROBE_WIDTH), position, direction)
+    return scene_lux(run, position, direction)
 
 
 @memory_errors_explained()

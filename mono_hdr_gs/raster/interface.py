@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mono_hdr_gs.compiled.curves import apply_curve
+from mono_hdr_gs.raster.harmonics import directional_basis
 
 # These four are gsplat's, which the CPU kernels follow.
 MIN_ALPHA = 1 / 255
@@ -52,6 +53,12 @@ class Pinhole:
     def shrunk(self, factor: float) -> Self:
         return self.resized(max(1, round(self.width / factor)), max(1, round(self.height / factor)))
 
+    def squared_slopes(self) -> NDArray[np.float32]:
+        """(x/z)² of each column, then (y/z)² of each row."""
+        sides = zip((self.width, self.height), self.centre_px, self.focal_px, strict=True)
+        slopes = [(np.arange(size) + 0.5 - centre) / focal for size, centre, focal in sides]
+        return np.square(np.concatenate(slopes), dtype=np.float32)
+
     def project(self, points: NDArray[np.floating]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Points [N, 3] as [N, 3] of pixel x, pixel y and depth, and whether each is in the picture."""
         x, y, depth = self.intrinsics @ (self.world_to_camera[:3, :3] @ points.T + self.world_to_camera[:3, 3:])
@@ -77,6 +84,14 @@ class Gaussians:
     @property
     def device(self) -> torch.device:
         return self.means.device
+
+    def colours_seen_from(self, position: NDArray[np.float64]) -> Tensor:
+        """LDR colours [3, N], with the harmonics applied."""
+        directions = torch.nn.functional.normalize(self.means - self.means.new_tensor(position)[:, None], dim=0)
+        terms = zip(
+            directional_basis(*directions), self.harmonics.split(3) if len(self.harmonics) else (), strict=False
+        )
+        return sum((basis * coefficients for basis, coefficients in terms), self.colours)
 
     def named(self) -> dict[str, Tensor]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -3,12 +3,12 @@
 With f the response, b the black level and radiance in units of X, the clip level at the reference exposure:
 
     L2H-CC, per Gaussian:  h = f⁻¹(min(c, 1)) + o − b,  with overflow o = max(c, 1)³ − 1
-    H2L-CC, per pixel:     l = f(min(1, gain·h + b))
+    H2L-CC, per pixel:     l = f(min(1, gain·V·h + b)),  with vignetting V = exp(−v·sin²θ) at θ off the axis
 
 Both are tables, so the kernels need not know the curve.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mono_hdr_gs.compiled.curves import apply_curve
-from mono_hdr_gs.raster.interface import Shading
+from mono_hdr_gs.raster.interface import Pinhole, Shading
 from panorama_hdr.camera.exposure import MID_GREY_CODE
 from panorama_hdr.camera.response import srgb_to_linear
 
@@ -27,11 +27,18 @@ MAX_BLACK_LEVEL = 0.005
 _LEVELS, _BRIGHTEST = 2**16, 1 + MAX_BLACK_LEVEL
 
 
+def lens_falloff(vignetting: Tensor, camera: Pinhole) -> Tensor:
+    """The share [H, W] of the light on its axis that a lens passes."""
+    across, down = vignetting.new_tensor(camera.squared_slopes()).split([camera.width, camera.height])
+    return (vignetting * (1 / (1 + across + down[:, None]) - 1)).exp()
+
+
 @dataclass(frozen=True)
 class Converters:
     inverse_response: Tensor  # [KNOTS] f⁻¹, rising from 0 to 1
     black_level: Tensor  # []
     overflow: float = 1.0
+    vignetting: float = 0.0
 
     @classmethod
     def from_parameters(cls, parameters: Tensor) -> "Converters":
@@ -48,9 +55,8 @@ class Converters:
         return cls(torch.linspace(0, 1, KNOTS), torch.zeros(()), overflow=0.0)
 
     def to(self, device: torch.device) -> "Converters":
-        return Converters(
-            self.inverse_response.detach().to(device), self.black_level.detach().to(device), self.overflow
-        )
+        response, black_level = (tensor.detach().to(device) for tensor in (self.inverse_response, self.black_level))
+        return replace(self, inverse_response=response, black_level=black_level)
 
     @cached_property
     def l2h(self) -> Shading:
@@ -67,6 +73,9 @@ class Converters:
     def h2l(self, radiance: Tensor, gain: float) -> Tensor:
         """The encoded picture, 0..1, that a camera `gain` times as sensitive as the reference records."""
         return apply_curve(self.h2l_curve, (radiance * gain).clamp(max=2)).clamp(0, 1)
+
+    def falloff(self, camera: Pinhole) -> NDArray[np.float32]:
+        return lens_falloff(torch.tensor(self.vignetting), camera).numpy()
 
     def photograph(self, radiance: NDArray[np.float32], gain: float | NDArray[np.float32]) -> NDArray[np.uint8]:
         """`h2l` rounded to 8 bits, through a table. An RGB `gain` applies along the last axis."""

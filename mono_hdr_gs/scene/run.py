@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from mono_hdr_gs.capture.survey import Survey, View
 from mono_hdr_gs.raster.interface import BLUR_PX2, Gaussians, Pinhole
 from mono_hdr_gs.scene.converters import Converters
+from mono_hdr_gs.scene.sources import Metering, Sources
 from panorama_hdr.photometry.luminance import EFFICACY
 
 Calibration = Literal["meters", "exif", "relative"]
+
+DEPTH_MAP_PX = 64
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,9 @@ class Run:
     metered_clip_cd_m2: float | None
     step: int
     steps: int
+    sources: Sources | None = None  # None until the clipped light has been recovered
+    metering: Metering | None = None  # already applied to the Gaussians
+    depth_maps: NDArray[np.float32] | None = None  # [survey.depth_views, side, side] of 1 / (1 + depth)
 
     @property
     def calibration(self) -> Calibration:

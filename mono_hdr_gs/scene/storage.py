@@ -7,13 +7,14 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
@@ -22,13 +23,15 @@ from mono_hdr_gs.capture.cameras import Camera
 from mono_hdr_gs.capture.survey import Survey, View
 from mono_hdr_gs.raster.interface import Gaussians
 from mono_hdr_gs.scene.converters import KNOTS, Converters
-from mono_hdr_gs.scene.run import Run
+from mono_hdr_gs.scene.run import DEPTH_MAP_PX, Run
+from mono_hdr_gs.scene.sources import NO_SOURCE, Metering, Sources, brightened
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.atomic import PARTIAL_PREFIX, atomic_path
 
-FORMAT, FORMAT_VERSION = "mono-hdr-gs run", 1
+FORMAT, FORMAT_VERSION = "mono-hdr-gs run", 2
 MANIFEST, TENSORS, LOCK = "run.json", "scene.safetensors", ".lock"
 
+_MAX_LOG = 30
 _ROWS = {
     "means": (3,),
     "rotations": (4,),
@@ -46,6 +49,7 @@ class Manifest:
     recipe: dict[str, Any]
     survey: Survey
     metered_clip_cd_m2: float | None = None
+    metering: Metering | None = None
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -74,7 +78,23 @@ def read_manifest(folder: Path) -> Manifest:
             {**stored["recipe"], **{key: int(stored["recipe"][key]) for key in ("steps", "max_photo_px")}},
             _parse_survey(stored["survey"]),
             float(metered) if metered else None,
+            _parse_metering(stored["metering"]) if stored.get("metering") else None,
         )
+
+
+def _parse_metering(stored: Mapping[str, Any]) -> Metering:
+    logs = np.array(stored["log_factors"], np.float64).reshape(-1)
+    covariance = _checked_covariance(np.array(stored["covariance"], np.float64), len(logs) + 1)
+    if not (np.abs(logs) < _MAX_LOG).all():
+        raise ValueError("a source's factor is out of range")
+    return Metering(tuple(logs.tolist()), tuple(map(tuple, covariance.tolist())))
+
+
+def _checked_covariance(covariance: NDArray[np.float64], size: int) -> NDArray[np.float64]:
+    sound = covariance.shape == (size, size) and (np.abs(covariance) < _MAX_LOG).all()
+    if not sound or (np.linalg.eigvalsh(covariance) <= 0).any():
+        raise ValueError("a covariance is misshapen or out of range")
+    return covariance
 
 
 def _parse_survey(stored: Mapping[str, Any]) -> Survey:
@@ -110,8 +130,9 @@ def write_tensors(
     log_gains: Tensor,
     extras: Mapping[str, Tensor],
 ) -> None:
-    """`extras` are what only resuming needs."""
+    """`extras` are what resuming needs or, in a finished run, what recovery found."""
     learned = {"inverse_response": converters.inverse_response, "black_level": converters.black_level}
+    learned["vignetting"] = torch.tensor(converters.vignetting)
     tensors = {**prefixed("gaussians", gaussians), **learned, "log_gains": log_gains, **extras}
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     if not all(map(_is_finite, tensors.values())):
@@ -123,6 +144,17 @@ def write_tensors(
         except SafetensorError as error:
             raise OSError(str(error)) from error
         temporary.chmod(mode)  # safetensors leaves a file that only its owner can read
+
+
+def write_recovered(folder: Path, run: Run) -> None:
+    assert run.sources is not None
+    found = {
+        "sources.labels": run.sources.labels,
+        "sources.covariance": run.sources.covariance,
+        "depth_maps": run.depth_maps,
+    }
+    extras = {name: torch.as_tensor(values).float() for name, values in found.items()}
+    write_tensors(folder, run.step, run.gaussians, run.converters, torch.from_numpy(run.log_gains), extras)
 
 
 def read_tensors(folder: Path, device: torch.device, extras: bool) -> tuple[int, dict[str, Tensor]]:
@@ -152,24 +184,46 @@ def gaussians_from(folder: Path, tensors: Mapping[str, Tensor], prefix: str) -> 
     return gaussians
 
 
-def read_run(folder: Path, device: torch.device) -> Run:
+def read_run(folder: Path, device: torch.device, metered: bool = True) -> Run:
+    """Without `metered`, the run is as it was before any meter readings."""
     manifest = read_manifest(folder)
+    manifest = manifest if metered else replace(manifest, metered_clip_cd_m2=None, metering=None)
     step, tensors = read_tensors(folder, device, extras=False)
+    gaussians, sources, depth_maps = gaussians_from(folder, tensors, "gaussians"), None, None
     with _damage_reported(folder / TENSORS):
         converters = Converters(tensors["inverse_response"].view(KNOTS), tensors["black_level"].view(()))
+        converters = replace(converters, vignetting=float(tensors.get("vignetting", 0)))
         log_gains = tensors["log_gains"].view(len(manifest.survey.training_views), 3).cpu().numpy()
+        if "sources.labels" in tensors:
+            sources = _sources_from(tensors, len(gaussians))
+            shape = len(manifest.survey.depth_views), DEPTH_MAP_PX, DEPTH_MAP_PX
+            depth_maps = tensors["depth_maps"].view(shape).cpu().numpy()
+    if manifest.metering:
+        if sources is None or len(sources) != len(manifest.metering.log_factors):
+            raise InputError(f"{folder / MANIFEST}: its meter readings are for another scene; run calibrate again")
+        gaussians = brightened(gaussians, sources.labels, np.exp(manifest.metering.log_factors))
     return Run(
         name=str(folder),
         capture_folder=manifest.capture_folder,
         survey=manifest.survey,
-        gaussians=gaussians_from(folder, tensors, "gaussians"),
+        gaussians=gaussians,
         converters=converters,
         log_gains=log_gains,
         max_photo_px=manifest.recipe["max_photo_px"],
         metered_clip_cd_m2=manifest.metered_clip_cd_m2,
         step=step,
         steps=manifest.recipe["steps"],
+        sources=sources,
+        metering=manifest.metering,
+        depth_maps=depth_maps,
     )
+
+
+def _sources_from(tensors: Mapping[str, Tensor], count: int) -> Sources:
+    labels, covariance = tensors["sources.labels"].view(count).long(), tensors["sources.covariance"]
+    if ((labels < NO_SOURCE) | (labels >= len(covariance))).any():
+        raise ValueError("sources.labels is out of range")
+    return Sources(labels, _checked_covariance(covariance.cpu().double().numpy(), len(covariance)))
 
 
 def has_content(folder: Path) -> bool:

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from mono_hdr_gs.compiled.kernels import Floats, Integers, claim_jobs, kernel, run_parallel
-from mono_hdr_gs.compiled.lanes import WIDTH, bits, sqrt, where
+from mono_hdr_gs.compiled.lanes import WIDTH, bits, maximum, sqrt, where
 from mono_hdr_gs.compiled.memory import load_part, store_part
 
 BETAS = (0.9, 0.99)
 _VARIANCE_FLOOR = 1e-30  # in place of the usual epsilon; it also keeps slow denormal numbers away
 _COLUMNS_PER_JOB = 4096
+_OVERFLOW_HASTE = 8.0
 
 
 class Slot(NamedTuple):
@@ -23,6 +24,7 @@ class Slot(NamedTuple):
     momentum: Tensor
     variance: Tensor
     rate: float  # with the bias correction in it
+    overflows: bool = False  # colours, whose steps grow above 1 so that a lamp can rise a hundredfold
 
 
 def corrected_rate(rate: float, updates: int) -> float:
@@ -34,17 +36,19 @@ def adam_step(slots: list[Slot], weights: Tensor) -> None:
     if weights.device.type != "cpu":
         return torch_adam_step(slots, weights)
     arrays = [tuple(tensor.detach().numpy() for tensor in slot[:4]) for slot in slots]
-    run_parallel(_step, tuple(arrays), np.array([slot.rate for slot in slots], np.float32), weights.numpy())
+    rates = np.array([(slot.rate, slot.overflows * _OVERFLOW_HASTE) for slot in slots], np.float32)
+    run_parallel(_step, tuple(arrays), rates, weights.numpy())
 
 
 @torch.no_grad()
 def torch_adam_step(slots: list[Slot], weights: Tensor) -> None:
     drawn = (weights > 0).float()
     momentum_share, variance_share = drawn * (1 - BETAS[0]), drawn * (1 - BETAS[1])
-    for values, gradient, momentum, variance, rate in slots:
+    for values, gradient, momentum, variance, rate, overflows in slots:
         momentum.lerp_(gradient, momentum_share)
         variance.lerp_(gradient.square(), variance_share)
-        values.addcmul_(momentum * (variance + _VARIANCE_FLOOR).rsqrt_(), drawn, value=-rate)
+        haste = drawn * (1 + _OVERFLOW_HASTE * (values - 1).clamp(min=0)) if overflows else drawn
+        values.addcmul_(momentum * (variance + _VARIANCE_FLOOR).rsqrt_(), haste, value=-rate)
 
 
 @kernel
@@ -62,7 +66,9 @@ def _step(tickets: Integers, slots: tuple[tuple[Floats, ...], ...], rates: Float
                     momentum, variance = load_part(momenta, index), load_part(variances, index)
                     momentum += where(drawn, (gradient - momentum) * (1 - BETAS[0]), 0)
                     variance += where(drawn, (gradient * gradient - variance) * (1 - BETAS[1]), 0)
-                    move = where(drawn, momentum / sqrt(variance + _VARIANCE_FLOOR) * rates[slot], 0)
+                    value = load_part(values, index)
+                    rate = (maximum(value - 1, 0) * rates[slot, 1] + 1) * rates[slot, 0]
+                    move = where(drawn, momentum / sqrt(variance + _VARIANCE_FLOOR) * rate, 0)
                     store_part(momenta, index, momentum)
                     store_part(variances, index, variance)
-                    store_part(values, index, load_part(values, index) - move)
+                    store_part(values, index, value - move)

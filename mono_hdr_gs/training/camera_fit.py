@@ -1,4 +1,4 @@
-"""The camera's side of the closed loop: the response curve, and the exposure of photos that do not state theirs."""
+"""The camera's side of the closed loop: the response, the vignetting, and exposures that photos do not state."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,7 @@ from mono_hdr_gs.training.state import TrainingState
 
 _MIN_SPREAD_STOPS = 0.2
 _PULL_TO_SRGB = 2e-4
+_PULL_TO_NO_VIGNETTING, _MAX_VIGNETTING = 1e-4, 4.0
 _BALANCE_BETAS = (0.7, 0.9)  # short memories, as a photo comes round only once an epoch
 
 
@@ -23,18 +24,27 @@ class CameraFit:
         known = [gain for gain in gains if gain]
         # At a single exposure every curve fits, and blending would drag it towards no curve at all.
         self._learns_response = not fixed and len(known) > 1 and bool(np.log2(known).std() > _MIN_SPREAD_STOPS)
+        self._learns_vignetting = not fixed
         self._converters = (fixed or Converters.from_parameters(state.response[0])).to(state.gaussians.device)
 
-    def for_step(self, view: int, with_response: bool) -> tuple[Converters, Tensor, dict[str, Tensor]]:
-        """The converters, the photo's RGB gain, and the tensors that they were made from and that need gradients."""
+    def for_step(self, view: int, slow: bool) -> tuple[Converters, Tensor, Tensor, dict[str, Tensor]]:
+        """The converters, the photo's RGB gain, the vignetting, and the tensors behind them that need gradients."""
         converters, gain, learned = self._converters, self._gains[view], {}
-        if with_response and self._learns_response:
+        vignetting = self._state.vignetting[0, 0].clone()
+        if slow and self._learns_vignetting:
+            learned["vignetting"] = vignetting.requires_grad_()
+        if slow and self._learns_response:
             learned["response"] = self._state.response[0].clone().requires_grad_()
             converters = Converters.from_parameters(learned["response"].to(gain.device))
         if self._unknown[view]:
             learned["balance"] = self._state.balance[0, view].clone().requires_grad_()
             gain = learned["balance"].exp()
-        return converters, gain, learned
+        return converters, gain, vignetting.to(gain.device), learned
+
+    def update_vignetting(self, gradient: Tensor, rate: float) -> None:
+        values, momentum, variance = self._state.vignetting
+        torch_adam_step([Slot(values, gradient + _PULL_TO_NO_VIGNETTING, momentum, variance, rate)], torch.ones(1))
+        values.clamp_(0, _MAX_VIGNETTING)
 
     def update_response(self, gradient: Tensor, rate: float) -> None:
         values, momentum, variance = self._state.response

@@ -1,5 +1,6 @@
 """Saving and restoring a `TrainingState`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -13,7 +14,7 @@ from panorama_hdr.errors import InputError
 
 def save_checkpoint(folder: Path, state: TrainingState, finished: bool) -> None:
     """A finished run leaves out the optimiser, which is two thirds of the file."""
-    converters = Converters.from_parameters(state.response[0])
+    converters = replace(Converters.from_parameters(state.response[0]), vignetting=float(state.vignetting[0]))
     extras = {} if finished else _optimiser_tensors(state)
     storage.write_tensors(folder, state.step, state.gaussians, converters, state.balance[0].clone(), extras)
 
@@ -23,6 +24,7 @@ def load_checkpoint(folder: Path, views: int, device: torch.device) -> TrainingS
     nearness = torch.empty(len(stereo_views(views)), GRID, GRID, device=device)
     state = TrainingState.start(storage.gaussians_from(folder, tensors, "gaussians"), views, nearness)
     state.step = step
+    tensors.setdefault("training.vignetting", state.vignetting)  # format 1 has none
     for name, target in _optimiser_tensors(state).items():
         if name not in tensors or tensors[name].shape != target.shape:
             raise InputError(f"{folder / storage.TENSORS}: the file is damaged: {name} is missing or misshapen")
@@ -36,6 +38,7 @@ def _optimiser_tensors(state: TrainingState) -> dict[str, torch.Tensor]:
         **storage.prefixed("training.variance", state.variance),
         "training.tally": state.tally,
         "training.response": state.response,
+        "training.vignetting": state.vignetting,
         "training.balance": state.balance,
         "training.nearness": state.nearness,
     }

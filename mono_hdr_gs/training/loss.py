@@ -9,24 +9,42 @@ from torch import Tensor
 from mono_hdr_gs.capture.pixels import OUTSIDE
 from mono_hdr_gs.compiled.curves import apply_curve
 from mono_hdr_gs.compiled.kernels import aligned_empty, as_array, run_parallel
+from mono_hdr_gs.raster.interface import Pinhole
+from mono_hdr_gs.scene.converters import lens_falloff
 from mono_hdr_gs.training.loss_kernel import BAND_ROWS, loss_and_gradient
 from mono_hdr_gs.training.ssim import ssim_map
 
 
-def photo_loss(radiance: Tensor, curve: Tensor, gain: Tensor, photo: Tensor, ssim_weight: float) -> Tensor:
-    """L1 and 1 − SSIM between `radiance` [3, H, W], encoded by `curve` at `gain` [3], and a photo's planes.
+def photo_loss(
+    radiance: Tensor,
+    curve: Tensor,
+    gain: Tensor,
+    vignetting: Tensor,
+    camera: Pinhole,
+    photo: Tensor,
+    ssim_weight: float,
+) -> Tensor:
+    """L1 and 1 − SSIM between a photo and `radiance` [3, H, W] under `gain` [3], `vignetting` [] and `curve`.
 
     A clipped pixel is a lower bound: anything brighter matches it. Elsewhere the curve runs on past white,
     so that a pixel wrongly driven into clipping still has a gradient to come back by.
     """
     if radiance.device.type == "cpu":
-        return _FusedLoss.apply(radiance, curve, gain, photo, ssim_weight)
-    return torch_photo_loss(radiance, curve, gain, photo, ssim_weight)
+        return _FusedLoss.apply(radiance, curve, gain, vignetting, camera, photo, ssim_weight)
+    return torch_photo_loss(radiance, curve, gain, vignetting, camera, photo, ssim_weight)
 
 
-def torch_photo_loss(radiance: Tensor, curve: Tensor, gain: Tensor, photo: Tensor, ssim_weight: float) -> Tensor:
+def torch_photo_loss(
+    radiance: Tensor,
+    curve: Tensor,
+    gain: Tensor,
+    vignetting: Tensor,
+    camera: Pinhole,
+    photo: Tensor,
+    ssim_weight: float,
+) -> Tensor:
     target, flags = photo[:3].to(radiance.dtype) / 255, photo[3]
-    encoded = apply_curve(curve, radiance * gain[:, None, None])
+    encoded = apply_curve(curve, radiance * gain[:, None, None] * lens_falloff(vignetting, camera))
     clipped = torch.stack([flags & 1 << channel for channel in range(3)]) > 0
     encoded = torch.where((flags >= OUTSIDE) | clipped & (encoded > target), target, encoded)
     return (1 - ssim_weight) * (encoded - target).abs().mean() + ssim_weight * (1 - ssim_map(encoded, target).mean())
@@ -34,13 +52,24 @@ def torch_photo_loss(radiance: Tensor, curve: Tensor, gain: Tensor, photo: Tenso
 
 class _FusedLoss(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, radiance: Tensor, curve: Tensor, gain: Tensor, photo: Tensor, ssim_weight: float) -> Tensor:
+    def forward(
+        ctx: Any,
+        radiance: Tensor,
+        curve: Tensor,
+        gain: Tensor,
+        vignetting: Tensor,
+        camera: Pinhole,
+        photo: Tensor,
+        ssim_weight: float,
+    ) -> Tensor:
         jobs = 3 * -(-radiance.shape[1] // BAND_ROWS)
-        sums, ctx.by_radiance = np.zeros((jobs, 2)), torch.from_numpy(aligned_empty(*radiance.shape))
+        sums, ctx.by_radiance = np.zeros((jobs, 3)), torch.from_numpy(aligned_empty(*radiance.shape))
         ctx.by_curve = torch.zeros(jobs * ctx.needs_input_grad[1], len(curve))
-        inputs = as_array(radiance), as_array(curve), as_array(gain), as_array(photo), float(ssim_weight)
+        lens = float(vignetting), camera.squared_slopes()
+        inputs = as_array(radiance), as_array(curve), as_array(gain), *lens, as_array(photo), float(ssim_weight)
         run_parallel(loss_and_gradient, *inputs, sums, ctx.by_radiance.numpy(), ctx.by_curve.numpy())
         ctx.by_gain = gain.new_tensor(sums[:, 1].reshape(-1, 3).sum(0)) / gain
+        ctx.by_vignetting = vignetting.new_tensor(sums[:, 2].sum())
         return radiance.new_tensor(sums[:, 0].sum())
 
     @staticmethod
@@ -48,4 +77,4 @@ class _FusedLoss(torch.autograd.Function):
         scale = float(by_loss[0])
         by_curve = scale * ctx.by_curve.sum(0) if len(ctx.by_curve) else None
         by_radiance = ctx.by_radiance if scale == 1 else scale * ctx.by_radiance
-        return by_radiance, by_curve, scale * ctx.by_gain, None, None
+        return by_radiance, by_curve, scale * ctx.by_gain, scale * ctx.by_vignetting, None, None, None

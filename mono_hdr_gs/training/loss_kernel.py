@@ -7,13 +7,14 @@ and the gradient for row y − 10.
 from mono_hdr_gs.capture.pixels import OUTSIDE
 from mono_hdr_gs.compiled.curves import add_table_gradient, curve_and_slope
 from mono_hdr_gs.compiled.kernels import Floats, Integers, Vector, claim_jobs, inlined, kernel, scratch
-from mono_hdr_gs.compiled.lanes import WIDTH, floor, lane_index, spread, total, where
+from mono_hdr_gs.compiled.lanes import WIDTH, exp2, floor, lane_index, spread, total, where
 from mono_hdr_gs.compiled.memory import load, load_part, store, store_part
 from mono_hdr_gs.training.ssim import MEAN_FLOOR, RADIUS, VARIANCE_FLOOR, WINDOW
 
 BAND_ROWS = 256
 
 _TAPS = 2 * RADIUS + 1
+_LOG2_E = 1.4426950408889634
 _MARGIN = WIDTH  # zeros on both sides of a row, for the window to reach into
 
 
@@ -35,12 +36,21 @@ def _blur_down(ring: Floats, chunk: int, first: int, weights: Floats, phase: int
     return even + odd
 
 
+@inlined
+def _lens(vignetting: float, squared_slopes: Floats, column: int, row: int) -> tuple[Vector, Vector]:
+    """`lens_falloff`, and the derivative of its log by the vignetting."""
+    log_slope = 1 / (load_part(squared_slopes, (column,)) + (squared_slopes[row] + 1)) - 1
+    return exp2(log_slope * (vignetting * _LOG2_E)), log_slope
+
+
 @kernel
 def loss_and_gradient(
     tickets: Integers,
     radiance: Floats,
     curve: Floats,
     gains: Floats,
+    vignetting: float,
+    squared_slopes: Floats,
     photo: Integers,
     ssim_weight: float,
     sums: Floats,
@@ -49,7 +59,8 @@ def loss_and_gradient(
 ) -> None:
     """Each job is a band of one channel.
 
-    It fills its row of `sums`, with the loss and its gradient by the log of the gain, and of `by_curve` unless empty.
+    It fills its row of `sums`, with the loss and its gradients by the log of the gain and by the vignetting, and its
+    row of `by_curve` unless that is empty.
     """
     height, width = radiance.shape[1:]
     chunks, span = -(-width // WIDTH), _TAPS * WIDTH
@@ -63,17 +74,17 @@ def loss_and_gradient(
 
     for job in claim_jobs(tickets, len(sums)):
         channel, bands = job % 3, len(sums) // 3
-        gain = gains[channel]
         top, bottom = job // 3 * height // bands, (job // 3 + 1) * height // bands
         for y in range(top - 2 * RADIUS, bottom + 2 * RADIUS):
             phase = y % _TAPS
-            slot, loss, by_log_gain = phase * WIDTH, spread(0), spread(0)
+            slot, loss, by_log_gain, by_vignetting = phase * WIDTH, spread(0), spread(0), spread(0)
 
             for chunk in range(chunks):
                 x = chunk * WIDTH
                 encoded = target = slope = spread(0)
                 if 0 <= y < height:
                     target, flags = load_part(photo, (channel, y, x)) / 255, load_part(photo, (3, y, x))
+                    gain = _lens(vignetting, squared_slopes, x, width + y)[0] * gains[channel]
                     encoded, slope = curve_and_slope(curve, load_part(radiance, (channel, y, x)) * gain)
                     shifted = flags * (0.5 / (1 << channel))
                     clipped = shifted - floor(shifted) >= 0.5
@@ -128,8 +139,12 @@ def loss_and_gradient(
                     store_part(by_radiance, index, gradient * slope)
                     loss += abs(encoded - target) * l1_scale
                     light = load_part(radiance, index)
+                    falloff, log_slope = _lens(vignetting, squared_slopes, chunk * WIDTH, width + y - 2 * RADIUS)
                     by_log_gain += gradient * slope * light
+                    by_vignetting += gradient * slope * light * log_slope
                     if len(by_curve):
-                        add_table_gradient(by_curve[job], light * gain, where(slope == 0, 0, gradient), spare)
+                        exposed = light * falloff * gains[channel]
+                        add_table_gradient(by_curve[job], exposed, where(slope == 0, 0, gradient), spare)
             sums[job, 0] += total(loss)
             sums[job, 1] += total(by_log_gain)
+            sums[job, 2] += total(by_vignetting)

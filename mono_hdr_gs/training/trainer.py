@@ -21,7 +21,8 @@ from mono_hdr_gs.training.loss import photo_loss
 from mono_hdr_gs.training.recipe import Recipe
 from mono_hdr_gs.training.state import PEAK_WEIGHT, TrainingState
 
-_SLOW_INTERVAL = 4  # the harmonics and the response change slowly, so they are updated only this often
+_SLOW_INTERVAL = 4  # the harmonics and the camera change slowly, so they are updated only this often
+_VIGNETTING_HASTE = 4  # its range is that much wider than the response's
 _MIN_ROUND_STEPS = 80
 
 
@@ -49,21 +50,23 @@ class Trainer:
         rates = self._rates(progress, easing, slow)
 
         tensors = {name: t.detach().requires_grad_(name in rates) for name, t in state.gaussians.named().items()}
-        converters, gain, learned = self.camera.for_step(view, with_response=slow)
+        converters, gain, vignetting, learned = self.camera.for_step(view, slow)
         learned |= {name: tensor for name, tensor in tensors.items() if tensor.requires_grad}
         background = tuple(backgrounds[place] * recipe.background)
-        frame = rasterise(Gaussians(**tensors), converters.l2h, self.photos.cameras[view][level], background)
+        camera = self.photos.cameras[view][level]
+        frame = rasterise(Gaussians(**tensors), converters.l2h, camera, background)
         photo = torch.from_numpy(self.photos.read(view, level)).to(state.gaussians.device)
-        loss = photo_loss(frame.image, converters.h2l_curve, gain, photo, recipe.ssim_weight)
+        loss = photo_loss(frame.image, converters.h2l_curve, gain, vignetting, camera, photo, recipe.ssim_weight)
         gradients = dict(zip(learned, torch.autograd.grad(loss, list(learned.values())), strict=True))
 
         influence, momenta, variances = frame.influence(), state.momentum.named(), state.variance.named()
         names = [name for name in tensors if name in rates]
-        adam_step(
-            [Slot(tensors[n], gradients[n], momenta[n], variances[n], rates[n]) for n in names], influence.weight_px
-        )
+        slots = [Slot(tensors[n], gradients[n], momenta[n], variances[n], rates[n], n == "colours") for n in names]
+        adam_step(slots, influence.weight_px)
         if "response" in gradients:
             self.camera.update_response(gradients["response"], rates["response"])
+        if "vignetting" in gradients:
+            self.camera.update_vignetting(gradients["vignetting"], _VIGNETTING_HASTE * rates["response"])
         if "balance" in gradients:
             self.camera.update_balance(view, gradients["balance"], recipe.balance_rate * easing, epoch + 1)
         state.step += 1

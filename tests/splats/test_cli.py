@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -50,7 +51,9 @@ def test_lux_agrees_with_the_exported_panorama(command, run_folder, tmp_path, su
     for normal in ((0, 1, 0), (1, 0, 0), (-1, -2, 3)):
         reading = json.loads(command("lux", run_folder, *place, "--normal", *normal, "--json")[1])
         assert reading["lux"] == pytest.approx(panorama_hdr.measure_lux(path, normal).lux, rel=0.01)
-        assert (reading["calibration"], reading["lux_high"]) == ("exif", None)
+        assert reading["calibration"] == "exif"
+        assert reading["lux_low"] < reading["lux"] < reading["lux_high"]
+        assert sum(reading[f"{part}_share"] for part in ("measured", "inferred", "unseen")) == pytest.approx(1)
 
 
 def test_a_panorama_is_marked_lat_long_and_has_coverage_but_no_alpha(command, run_folder, tmp_path):
@@ -60,10 +63,11 @@ def test_a_panorama_is_marked_lat_long_and_has_coverage_but_no_alpha(command, ru
         assert set(file.channels()) == {"RGB", "coverage"}
 
 
-def test_lux_says_plainly_that_it_is_a_lower_bound(command, run_folder):
-    output = command("lux", run_folder)[1]
-    assert output.startswith("at least")
-    assert "lower bound: light sources clipped" in output
+def test_lux_states_its_interval_and_what_was_measured(command, run_folder):
+    expected = (
+        r"\d+ lx \(calibration: exif\)\n90% interval: \d+ to \d+ lx\nMeasured \d+%, inferred \d+%, never seen 0%\n"
+    )
+    assert re.match(expected, command("lux", run_folder)[1])
 
 
 def test_a_relative_run_gives_no_lux_until_it_is_calibrated(command, tmp_path):
@@ -72,7 +76,7 @@ def test_a_relative_run_gives_no_lux_until_it_is_calibrated(command, tmp_path):
     status, output, errors = command("lux", run, "--json")
     assert (status, output) == (1, "")
     assert "mono-hdr-gs calibrate" in errors
-    table.write_text("photo,lux\n001.png,500\n")
+    table.write_text("x,y,z,nx,ny,nz,lux\n0,0,50,0,0,1,500\n")
     assert "no reading could be used" in command("calibrate", run, "--meters", table)[2]
     table.write_text("x,y,z,nx,ny,nz,lux\n0,0,0,0,-1,0,64\n")
     assert command("calibrate", run, "--meters", table)[0] == 0
@@ -137,7 +141,7 @@ def test_a_mistake_ends_in_one_line(command, run_folder, tmp_path, monkeypatch, 
     ("name", "damage", "message"),
     [
         ("run.json", lambda data: data[:100], "run.json: the file is damaged"),
-        ("run.json", lambda data: data.replace(b'"version": 1', b'"version": 99'), "newer release"),
+        ("run.json", lambda data: data.replace(b'"version": 2', b'"version": 99'), "newer release"),
         ("run.json", lambda data: data.replace(b'"unit"', b'"other"'), "'unit' is missing"),
         ("scene.safetensors", lambda data: data[:-100], "scene.safetensors: the file is damaged"),
         ("scene.safetensors", lambda data: data[:-4] + b"\xff" * 4, "not all finite"),
@@ -159,4 +163,5 @@ def test_the_demo_writes_everything_and_its_lux_is_sound(tmp_path):
         "run", "views", "scene.ply", "panorama.exr", "panorama.png", "lux.json",
     }  # fmt: skip
     assert result.scores.ldr_psnr > 23
-    assert 0.9 * result.true_lux_below_clip < result.reading.lux < result.true_lux
+    assert result.reading.lux_low < result.true_lux < result.reading.lux_high
+    assert result.reading.lux > 4 * result.true_lux_below_clip

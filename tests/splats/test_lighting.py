@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import mono_hdr_gs
-from mono_hdr_gs.lighting.meter_table import MeterReading
-from mono_hdr_gs.lighting.meters import metered_clip_cd_m2
+from mono_hdr_gs.lighting.meters import fit_readings
 from panorama_hdr.camera.response import linear_to_srgb
+from panorama_hdr.files.meter_table import MeterReading
 from panorama_hdr.photometry.illuminance import illuminance_lux
 from panorama_hdr.photometry.sphere import latlong_directions
 from tests import scenes
@@ -29,7 +29,8 @@ def test_a_uniform_shell_gives_pi_times_its_luminance_anywhere_inside(seed, devi
     run = on(device, scenes.painted_sphere(lambda directions: linear_to_srgb(0.3)))
     reading = mono_hdr_gs.measure_lux(run, random.uniform(-0.4, 0.4, 3), normal=random.normal(size=3))
     assert reading.lux == pytest.approx(np.pi * 0.3 * scenes.CLIP_CD_M2, rel=0.005)
-    assert reading.lux_low == pytest.approx(0.75 * reading.lux, rel=1e-3)
+    assert (reading.lux_low, reading.lux_high) == pytest.approx((reading.lux / 1.25, reading.lux * 1.25), rel=0.02)
+    assert reading.measured_share == pytest.approx(1, abs=1e-3)
     assert reading.coverage == pytest.approx(1, abs=1e-3)
     assert not reading.lower_bound
 
@@ -74,9 +75,9 @@ def test_directions_outside_every_photo_have_no_coverage():
     assert coverage[32, 0] == coverage[0, 64] == 0
     reading = mono_hdr_gs.measure_lux(run, normal=(0, 0, -1))
     assert reading.coverage == pytest.approx(0.554, abs=0.01)  # the form factor of a cube's face from its centre
-    assert reading.lower_bound
     assert reading.lux_seen == pytest.approx(0.554 * reading.lux, rel=0.03)
-    assert reading.lux_low == pytest.approx(0.75 * reading.lux_seen)
+    assert reading.unseen_share == pytest.approx(1 - 0.554, abs=0.02)
+    assert reading.lux_high / reading.lux_low > 2.5
 
 
 def test_without_exif_files_are_relative_and_lux_is_refused():
@@ -87,13 +88,13 @@ def test_without_exif_files_are_relative_and_lux_is_refused():
         mono_hdr_gs.measure_lux(run)
 
 
-def test_a_reading_sets_the_scale_unless_it_faces_a_clipped_source():
+def test_a_reading_sets_the_scale_unless_it_faces_a_source_that_was_never_recovered():
     run, warnings = scenes.painted_sphere(with_lamp, mid_grey_cd_m2=None), []
     readings = [MeterReading("down", 50, None, (0, 0, 0), (0, -1, 0)), MeterReading("up", 9000, photo="3")]
-    calibrated = replace(run, metered_clip_cd_m2=metered_clip_cd_m2(run, readings, warnings.append))
+    calibrated = replace(run, metered_clip_cd_m2=fit_readings(run, readings, warnings.append)[0])
     assert mono_hdr_gs.measure_lux(calibrated, normal=(0, -1, 0)).lux == pytest.approx(50)
     assert calibrated.calibration == "meters"
-    assert warnings == ["up: not used: the meter faced light sources that clipped in the photos"]
+    assert warnings == ["up: not used: the meter faced clipped sources; train --resume recovers them"]
 
 
 def test_an_empty_scene_is_black_and_uncovered():

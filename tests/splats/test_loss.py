@@ -7,21 +7,22 @@ from mono_hdr_gs.capture.pixels import OUTSIDE
 from mono_hdr_gs.training.adam import BETAS, Slot, adam_step, corrected_rate, torch_adam_step
 from mono_hdr_gs.training.loss import photo_loss, torch_photo_loss
 from mono_hdr_gs.training.ssim import ssim_map
-from tests.scenes import SRGB
+from tests.scenes import PINHOLE, SRGB
 
 CURVE = SRGB.h2l_curve
 
 
 @pytest.mark.parametrize("size", [(1, 1), (7, 16), (40, 53), (600, 21)])
 def test_loss_and_gradients_match_plain_torch(device, size):
-    random = torch.Generator().manual_seed(1)
+    random = torch.Generator().manual_seed(2)
     radiance = torch.rand(3, *size, generator=random) ** 2
     photo = torch.randint(256, (4, *size), generator=random, dtype=torch.uint8)
     photo[3] %= OUTSIDE + 2
     results = []
     for loss, like in ((photo_loss, radiance.to(device)), (torch_photo_loss, radiance.double())):
-        inputs = [tensor.clone().to(like).requires_grad_() for tensor in (radiance, CURVE, torch.tensor([1.5, 1, 0.7]))]
-        value = loss(*inputs, photo.to(like.device), 0.2)
+        learned = radiance, CURVE, torch.tensor([1.5, 1, 0.7]), torch.tensor(0.8)
+        inputs = [tensor.clone().to(like).requires_grad_() for tensor in learned]
+        value = loss(*inputs, PINHOLE.pinhole.resized(*size[::-1]), photo.to(like.device), 0.2)
         results.append([value, *torch.autograd.grad(3 * value, inputs)])
     for ours, expected in zip(*results, strict=True):
         torch.testing.assert_close(ours.cpu().double(), expected, rtol=2e-3, atol=2e-4 * expected.abs().max().item())
@@ -32,7 +33,7 @@ def test_a_clipped_pixel_is_a_lower_bound(level, pushed):
     photo = torch.full((4, 12, 12), 255, dtype=torch.uint8)
     photo[3] = 7
     radiance = torch.full((3, 12, 12), level, requires_grad=True)
-    photo_loss(radiance, CURVE, torch.ones(3), photo, 0.2).backward()
+    photo_loss(radiance, CURVE, torch.ones(3), torch.zeros(()), PINHOLE.pinhole.resized(12, 12), photo, 0.2).backward()
     assert (radiance.grad.sign() == pushed).all()
 
 

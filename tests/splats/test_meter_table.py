@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mono_hdr_gs import InputError
-from mono_hdr_gs.lighting.meter_table import read_meter_table
+from panorama_hdr.files.meter_table import read_meter_table
 
 CLEAN = "x,y,z,nx,ny,nz,lux\n-0.702,1.247,2,0,1,0,229.7\n"
 

@@ -42,16 +42,12 @@ def test_a_clipped_lamp_comes_out_between_the_clip_level_and_its_true_brightness
     assert 0.95 * scenes.CLIP_CD_M2 < np.percentile(lamp, 5) < lamp.max() < scenes.LAMP_CD_M2
 
 
-def test_lux_is_right_away_from_the_lamp_and_a_lower_bound_under_it(run):
-    directions = scenes.sphere_directions(200_000)
-    luminance = scenes.wall_cd_m2(directions) @ [0.2126, 0.7152, 0.0722]
-    down, up = (4 * np.pi * np.mean(luminance * np.maximum(sign * directions[:, 1], 0)) for sign in (-1, 1))
+def test_lux_is_measured_away_from_the_lamp_and_inferred_under_it(run):
     floor, ceiling = (mono_hdr_gs.measure_lux(run, (0, 0, 0), normal=(0, sign, 0)) for sign in (-1, 1))
-    assert floor.lux == pytest.approx(down, rel=0.03)
-    assert floor.clipped_share == 0
-    assert ceiling.lower_bound
-    assert ceiling.lux_high is None
-    assert ceiling.lux_low < ceiling.lux < up
+    assert floor.lux == pytest.approx(scenes.true_lux((0, 0, 0), (0, -1, 0)), rel=0.03)
+    assert floor.clipped_share == floor.inferred_share == 0
+    assert ceiling.inferred_share > 0.3
+    assert ceiling.lux_high / ceiling.lux_low > floor.lux_high / floor.lux_low
 
 
 def test_distorted_photos_train_and_render_on_their_own_grid(tmp_path):
@@ -60,11 +56,24 @@ def test_distorted_photos_train_and_render_on_their_own_grid(tmp_path):
     assert wall_error_stops(mono_hdr_gs.train(scene, tmp_path / "run", holdout=8, steps=1000)) < 0.05
 
 
-def test_darker_photos_raise_the_lamp_above_the_clip_level(tmp_path):
+def test_darker_photos_measure_a_lamp_twenty_times_over_the_clip_level(tmp_path):
     scene = scenes.write_capture(tmp_path / "scene", views=60, stops=(0, 0, -5))
     run = mono_hdr_gs.train(scene, tmp_path / "run", steps=2000)
     lamp = 179 * mono_hdr_gs.render_panorama(run, (0, 0, 0), up=(0, 1, 0), width=360).radiance[:8]
-    assert 4 * scenes.CLIP_CD_M2 < np.median(lamp) < 1.1 * scenes.LAMP_CD_M2
+    assert np.median(lamp) == pytest.approx(scenes.LAMP_CD_M2, rel=0.1)
+    reading = mono_hdr_gs.measure_lux(run, (0, 0, 0), normal=(0, 1, 0))
+    assert reading.lux == pytest.approx(scenes.true_lux((0, 0, 0), (0, 1, 0)), rel=0.1)
+    assert reading.measured_share > 0.95
+
+
+def test_vignetting_is_learned_and_kept_out_of_the_scene(run, tmp_path):
+    y, x = np.indices((72, 96)) + 0.5
+    falloff = 1 / (1 + ((x - 44) / 50) ** 2 + ((y - 38.5) / 52) ** 2)[..., None]  # cos² of the angle off the axis
+    scene = scenes.write_capture(tmp_path / "scene", views=48, falloff=falloff)
+    dimmed = mono_hdr_gs.train(scene, tmp_path / "run", holdout=8, steps=2000)
+    assert wall_error_stops(dimmed) < 0.08 < 0.4 < -np.median(np.log2(falloff))
+    assert mono_hdr_gs.evaluate_run(dimmed).ldr_psnr > 28
+    assert run.converters.vignetting < 0.05
 
 
 def test_the_response_is_learned_from_exposure_differences(tmp_path):
@@ -156,7 +165,7 @@ def test_a_run_renders_alone_wherever_it_is_moved(own_capture, tmp_path, device)
     trained = mono_hdr_gs.train(own_capture, tmp_path / "run", holdout=8, steps=50)
     shutil.rmtree(own_capture)
     moved = mono_hdr_gs.load_run(shutil.move(tmp_path / "run", tmp_path / "elsewhere"), device.type)
-    assert json.loads((tmp_path / "elsewhere/run.json").read_text())["version"] == 1
+    assert json.loads((tmp_path / "elsewhere/run.json").read_text())["version"] == storage.FORMAT_VERSION
     before, after = (mono_hdr_gs.render_view(run, run.survey.views[0]).hdr.radiance for run in (trained, moved))
     np.testing.assert_allclose(after, before, rtol=0.02, atol=1e-3)
     with pytest.raises(mono_hdr_gs.InputError, match="--scene"):

@@ -1,0 +1,56 @@
+"""From a trained scene and its photos to a scene whose clipped sources have their true brightness."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+
+from mono_hdr_gs.lighting.coverage import draw_depth_maps
+from mono_hdr_gs.recovery.beams import shape_beams
+from mono_hdr_gs.recovery.emitters import find_emitters
+from mono_hdr_gs.recovery.prior import expect
+from mono_hdr_gs.recovery.refit import SourceView, fit_overflow
+from mono_hdr_gs.recovery.sightings import sight, source_pixels, typical_depth
+from mono_hdr_gs.recovery.solve import estimate_sources
+from mono_hdr_gs.recovery.surfaces import find_surfaces
+from mono_hdr_gs.recovery.transport import gather
+from mono_hdr_gs.scene.run import Run
+from mono_hdr_gs.scene.sources import NO_SOURCE, Sources
+from mono_hdr_gs.training.trainer import Pictures
+
+_MIN_CLIPPED_SHARE = 2e-5  # of all the pixels
+_SHARE_OF_STEPS, _MAX_STEPS = 0.08, 600
+
+
+def recover_light(run: Run, photos: Pictures, level: int, report: Callable[[int, int], None]) -> Run:
+    """`level` is that of the largest photos. `report` is called with the steps done and the steps in all."""
+    unlabelled = torch.full_like(run.gaussians.means[0], NO_SOURCE, dtype=torch.int64)
+    run = replace(run, sources=Sources(unlabelled, np.zeros((0, 0))), depth_maps=draw_depth_maps(run))
+    views = run.survey.depth_views
+    if np.mean([source_pixels(photos.read(view, level)).mean() for view in views]) < _MIN_CLIPPED_SHARE:
+        return run
+    steps, up = 1 + min(round(_SHARE_OF_STEPS * run.steps), _MAX_STEPS), np.array(run.survey.up)
+    report(0, steps)
+    sightings = [sight(run, view, photos.cameras[view][level], photos.read(view, level)) for view in views]
+    unit = typical_depth(sightings)
+    sightings = [sighting.in_units_of(unit) for sighting in sightings]
+    surfaces = find_surfaces(sightings, up)
+    emitters = find_emitters(sightings, surfaces.planes, up)
+    if emitters.measured.all():
+        report(steps, steps)
+        return run
+    receivers = surfaces.receivers
+    light = gather(surfaces, emitters, receivers.points, receivers.normals, up)
+    estimate = estimate_sources(receivers, light, emitters, expect(emitters, up), up)
+
+    numbers = np.append(np.where(emitters.measured, NO_SOURCE, np.cumsum(~emitters.measured) - 1), NO_SOURCE)
+    showing = [
+        SourceView(view, photos.cameras[view][level], partial(photos.read, view, level), numbers[labels])
+        for view, labels in zip(views, emitters.labels, strict=True)
+        if (numbers[labels] != NO_SOURCE).any()
+    ]
+    gaussians, labels = fit_overflow(run, showing, estimate.radiance, steps, lambda done: report(done, steps))
+    run = replace(run, gaussians=gaussians, sources=Sources(labels, estimate.covariance))
+    return replace(run, gaussians=shape_beams(run, surfaces, emitters, estimate.lobes, unit))
