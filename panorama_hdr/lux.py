@@ -32,6 +32,7 @@ class LuxReading:
             None if the file says that it is incomplete, but not where.
         normal: The unit normal, in the file's frame.
         notes: Caveats, as sentences for the user.
+        inferred_share: The part of `lux` that the file says was inferred, from 0 to 1, or None.
     """
 
     lux: float
@@ -42,6 +43,7 @@ class LuxReading:
     coverage: float | None
     normal: tuple[float, ...]
     notes: tuple[str, ...]
+    inferred_share: float | None = None
 
 
 def measure_lux(
@@ -63,15 +65,18 @@ def measure_lux(
     image = read_hdr(path, white_luminance_cd_m2)
     _check_measurable(path, image)
     fisheye = image.fisheye if image.projection == "fisheye" else None
-    if unit is None:
-        unit = np.array(_LENS_AXIS if fisheye else _UP)
+    default_normal = np.array(_LENS_AXIS if fisheye else _UP)
+    unit = default_normal if unit is None else unit
+    coverage = _coverage(image, unit, fisheye)
 
     lux, low, high, notes = illuminance_lux(image.radiance, unit, fisheye), None, None, []
     own_scale = white_luminance_cd_m2 is None
-    if own_scale and np.allclose(unit, _UP, rtol=0, atol=1e-6):
+    as_stated = np.allclose(unit, default_normal, rtol=0, atol=1e-6)
+    if own_scale and as_stated:
         stated, low, high = (_stated_lux(path, image, name) for name in ("lux", "luxLow", "luxHigh"))
         if stated is not None:
-            if not math.isclose(stated, lux, rel_tol=_STATED_LUX_TOLERANCE):
+            beyond_frame = fisheye and stated > lux and (coverage or 0) < _FULL_COVERAGE  # light that has no pixels
+            if not math.isclose(stated, lux, rel_tol=_STATED_LUX_TOLERANCE) and not beyond_frame:
                 notes.append(f"This is the header's value, but the pixels give {lux:.4g} lx: was the file edited?")
             lux = stated
     if low is None and high is None:
@@ -80,14 +85,19 @@ def measure_lux(
     lower_bound = image.attributes.get("luxBound") == "lower"
     if lower_bound:
         notes.append("This is a lower bound: light sources clipped, so the true illuminance may be far higher.")
-    coverage = _coverage(image, unit, fisheye)
+    inferred_share = _stated_lux(path, image, "luxInferredShare")
+    if inferred_share is not None and not as_stated:
+        inferred_share = None
+        notes.append("The clipped light in this image was inferred by a network, not measured.")
     if coverage is None:
         notes.append("Part of this image was never observed, and only an EXR file can say which part.")
     elif coverage < _FULL_COVERAGE:
         notes.append(f"Only {coverage:.1%} of the cosine-weighted hemisphere was observed; the rest is not measured.")
 
     calibration = str(image.attributes.get("calibration", "file")) if own_scale else "user"
-    return LuxReading(lux, low, high, calibration, lower_bound, coverage, tuple(unit.tolist()), tuple(notes))
+    return LuxReading(
+        lux, low, high, calibration, lower_bound, coverage, tuple(unit.tolist()), tuple(notes), inferred_share
+    )
 
 
 def _check_measurable(path: Path | str, image: HdrImage) -> None:
@@ -118,5 +128,5 @@ def _coverage(image: HdrImage, normal: Normal, fisheye: Fisheye | None) -> float
 def _stated_lux(path: Path | str, image: HdrImage, name: str) -> float | None:
     value = image.attributes.get(name, math.nan)
     if isinstance(value, str) or value < 0:
-        raise InputError(f"{path}: the attribute {name} must be a number of lux, not {value!r}")
+        raise InputError(f"{path}: the attribute {name} must be a number, at least 0, not {value!r}")
     return value if math.isfinite(value) else None

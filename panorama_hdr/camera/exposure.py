@@ -8,7 +8,8 @@ from typing import Any
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 
-MID_GREY_CODE = 118 / 255  # the output level at which ISO 12232 defines standard output sensitivity
+MID_GREY = 118  # the 8-bit output level at which ISO 12232 defines standard output sensitivity
+MID_GREY_CODE = MID_GREY / 255
 _ISO_OVERFLOW = 65535  # the usual ISO tag has 16 bits and saturates
 _APEX_LIMIT = 64  # stops; beyond this the tag holds a marker for "unknown"
 

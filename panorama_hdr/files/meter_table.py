@@ -1,16 +1,16 @@
 """Reading light-meter readings from a table, as spreadsheets save it."""
 
-import csv
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from panorama_hdr.errors import InputError
+from panorama_hdr.files.tables import read_table
 
 MAX_BYTES = 1_000_000
 MAX_READINGS = 1000
+MAX_LUX = 1e7
 
 _PLACE_COLUMNS = ("x", "y", "z", "nx", "ny", "nz")
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?", re.IGNORECASE)
@@ -28,20 +28,12 @@ class MeterReading:
     normal: tuple[float, ...] | None = None
 
 
-def read_meter_table(path: Path) -> list[MeterReading]:
+def read_meter_table(path: Path, max_readings: int = MAX_READINGS) -> list[MeterReading]:
     """Columns are x,y,z,nx,ny,nz,lux or photo,lux, in any order or case, between commas, semicolons or tabs."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: over the limit of {MAX_BYTES:,} bytes for a table of readings")
-    try:
-        delimiter, rows = _parse_rows(path, path.read_text("utf-8-sig").splitlines(keepends=True))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8") from error
-    except csv.Error as error:
-        raise InputError(f"{path}: not a readable table ({error})") from error
-    if not 0 < len(rows) <= MAX_READINGS:
-        raise InputError(f"{path}: has {len(rows)} readings; it needs from 1 to {MAX_READINGS}")
+    table = read_table(path, [(*_PLACE_COLUMNS, "lux"), ("photo", "lux")], (), MAX_BYTES * max_readings // MAX_READINGS)
+    delimiter, rows = table.delimiter, table.rows
+    if not 0 < len(rows) <= max_readings:
+        raise InputError(f"{path}: has {len(rows)} readings; it needs from 1 to {max_readings}")
     cells = [row.get(column, "") for row in rows.values() for column in (*_PLACE_COLUMNS, "lux")]
     plain = "".join(cell for cell in cells if not _COULD_BE_THOUSANDS.fullmatch(cell))
     decimal_marks = {mark for mark in ".," if mark in plain} or ({"."} if delimiter == "," else set())
@@ -50,29 +42,19 @@ def read_meter_table(path: Path) -> list[MeterReading]:
     return [_reading(f"{path}, line {line}", row, decimal_marks) for line, row in rows.items()]
 
 
-def _parse_rows(path: Path, lines: list[str]) -> tuple[str, dict[int, dict[str, str]]]:
-    """The delimiter, and the cells of each row below the header by line number."""
-    for start, line in enumerate(lines):
-        for delimiter in ",;\t" if "lux" in line.casefold() else "":
-            header = [cell.casefold() for cell in next(_split([line], delimiter))[1]]
-            if "lux" not in header or not ("photo" in header or set(_PLACE_COLUMNS) <= set(header)):
-                continue
-            if repeated := [name for name in (*_PLACE_COLUMNS, "photo", "lux") if header.count(name) > 1]:
-                raise InputError(f"{path}, line {start + 1}: the column {repeated[0]} appears twice")
-            rows = {}
-            for offset, cells in _split(lines[start + 1 :], delimiter):
-                if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
-                    continue
-                if any(cells[len(header) :]):
-                    raise InputError(f"{path}, line {start + 1 + offset}: has more values than the header has columns")
-                rows[start + 1 + offset] = dict(zip(header, cells, strict=False))
-            return delimiter, rows
-    raise InputError(f"{path}: no header line with the columns x,y,z,nx,ny,nz,lux or photo,lux")
+def read_photo_readings(path: Path, max_readings: int = MAX_READINGS) -> list[tuple[str, str, float]]:
+    """The source, photo and lux of each row of a table in which every row names a photo."""
+    rows = []
+    for reading in read_meter_table(path, max_readings):
+        if reading.photo is None:
+            raise InputError(f"{reading.source}: here a reading needs the columns photo,lux, not a position")
+        rows.append((reading.source, reading.photo.replace("\\", "/"), reading.lux))
+    return rows
 
 
-def _split(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+def check_reading(lux: float | None) -> None:
+    if lux is not None and not 1 / MAX_LUX < lux < MAX_LUX:
+        raise InputError(f"--lux must be a reading above 0 and below {MAX_LUX:,.0f}, not {lux:g}")
 
 
 def _reading(source: str, row: dict[str, str], decimal_marks: set[str]) -> MeterReading:

@@ -4,7 +4,7 @@ import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -34,12 +34,13 @@ _UNDO_ORIENTATION = {
 
 @dataclass(frozen=True)
 class PhotoHeader:
-    """The stored size, the EXIF exposure and the EXIF orientation (1 to 8; 1 is upright)."""
+    """The stored size, the EXIF exposure, the EXIF orientation (1 to 8; 1 is upright) and the XMP packet."""
 
     width: int
     height: int
     exposure: Exposure | None
     orientation: int
+    xmp: bytes = field(default=b"", repr=False)
 
 
 def read_photo_header(path: Path | str) -> PhotoHeader:
@@ -59,6 +60,14 @@ def read_photo(path: Path | str) -> np.ndarray:
             photo = Image.fromarray((np.asarray(photo).clip(0, 65535) >> 8).astype(np.uint8))
         photo.info.pop("transparency", None)  # or convert() warns that it is dropped
         return np.array(photo if photo.mode == "RGB" else photo.convert("RGB"))
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Stored uint8 `pixels` as a viewer shows them."""
+    if orientation == 1:
+        return pixels
+    inverse = {6: 8, 8: 6}.get(orientation, orientation)  # the other turns and flips undo themselves
+    return np.array(Image.fromarray(pixels).transpose(_UNDO_ORIENTATION[inverse]))
 
 
 def write_png(path: Path | str, pixels: np.ndarray) -> None:
@@ -90,4 +99,6 @@ def _header(photo: Image.Image) -> PhotoHeader:
         exposure, orientation = exposure_from_exif(exif), exif.get(Base.Orientation, 1)
     except _DAMAGE:
         exposure, orientation = None, 1
-    return PhotoHeader(width, height, exposure, int(orientation) if orientation in range(1, 9) else 1)
+    xmp = photo.info.get("xmp")
+    orientation = int(orientation) if orientation in range(1, 9) else 1
+    return PhotoHeader(width, height, exposure, orientation, xmp if isinstance(xmp, bytes) else b"")

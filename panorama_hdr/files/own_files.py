@@ -1,0 +1,21 @@
+"""Results that a command may write again, told apart from a user's own HDR files by an attribute."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from panorama_hdr.errors import InputError
+from panorama_hdr.files.hdr import HdrImage, write_hdr
+
+_HEADER_BYTES = 4096
+
+
+def write_own_hdr(path: Path, image: HdrImage, writer: str) -> None:
+    write_hdr(path, replace(image, attributes={**image.attributes, "software": writer}))
+
+
+def check_replaceable(path: Path, writer: str) -> None:
+    """Raise InputError if `path` exists and `writer` did not write it: a photo's true HDR often shares its stem."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if writer.encode() not in file.read(_HEADER_BYTES):
+                raise InputError(f"{path}: exists and was not written by `{writer}`; move it, or choose another --out")

@@ -1,0 +1,1 @@
+"""The three networks that undo a camera: dequantisation, linearisation and hallucination."""

@@ -1,0 +1,1 @@
+"""Training the networks on HDR panoramas, and on photos with lux readings."""

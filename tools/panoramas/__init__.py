@@ -1,0 +1,1 @@
+"""Training data for the panorama network: generated, or downloaded from Poly Haven."""
