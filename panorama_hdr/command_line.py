@@ -1,8 +1,8 @@
 """The tyro layer that both command-line tools share. It imports nothing heavy, so that --help is instant."""
 
 import sys
-from collections.abc import Callable, Mapping
-from typing import NoReturn
+from collections.abc import Mapping
+from typing import Any, NoReturn
 
 import tyro
 
@@ -11,7 +11,7 @@ from panorama_hdr.errors import InputError
 _INTERRUPTED = 130  # the shell's status for SIGINT
 
 
-def run_commands(commands: Mapping[str, Callable], prog: str, description: str) -> None:
+def run_commands(commands: Mapping[str, Any], prog: str, description: str) -> None:
     """Run the sub-command that `sys.argv` names; a user's mistake ends in one line on standard error."""
     try:
         tyro.extras.subcommand_cli_from_dict(

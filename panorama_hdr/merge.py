@@ -175,7 +175,7 @@ def _merged(
             total, weight = cv2.LUT(codes, weights * light), cv2.LUT(codes, weights)
             clipped = cv2.LUT(codes, (CLIP_WEIGHT == 1) * light)
         else:
-            total += cv2.LUT(codes, weights * light)
-            weight += cv2.LUT(codes, weights)
+            cv2.add(total, cv2.LUT(codes, weights * light), total)
+            cv2.add(weight, cv2.LUT(codes, weights), weight)
         report(Progress("Merging", done, len(paths)))
     return response, np.divide(total, weight, out=total), clipped

@@ -110,7 +110,7 @@ def reconstruct_pixels(network: Network, photo: SpherePhoto, lux: float | None =
         beyond_frame = framing.filled(inferred, coverage, inference.unseen)
     parts = framing.lux(linear), framing.lux(inferred) + beyond_frame
     # Without a scale, mid grey is put at 0.18 as compositors expect.
-    scale, gain, notes = clip_cd_m2 / EFFICACY if clip_cd_m2 else 0.18 * float(curve[-1]), 1.0, []
+    scale, gain, notes = clip_cd_m2 / EFFICACY if clip_cd_m2 else 0.18 * float(curve[-1]), 1.0, list[str]()
     if lux is not None:
         scale, gain, notes = _match_reading(photo.path, lux, *parts, scale if clip_cd_m2 else None)
     radiance = cv2.addWeighted(linear, scale, inferred, scale * gain, 0, dst=linear)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -86,14 +86,16 @@ def train_network(
     network = _first_network(settings)
     perceptual = Perceptual(Path(settings.vgg16)) if settings.vgg16 else None
 
-    with join_ranks(device) as rank, _claimed(out, settings, resume, rank):
-        report = report if rank.index == 0 else quiet
+    with join_ranks(device) as rank, ExitStack() as held:
+        report, studio = report if rank.index == 0 else quiet, Studio(panoramas)
+        _check_free(out, resume, rank)
+        # Every file is read before the first step, so that a bad one stops the run now and not hours in.
+        studio.load(report)
         examples = _site_examples(network, site, report)
+        held.enter_context(_claimed(out, settings, resume, rank))
         position = checkpoint.read_checkpoint(out, network)
         network.to(rank.device)
-        curriculum = Curriculum(
-            network, recipe, rank, Studio(panoramas), examples, perceptual and perceptual.to(rank.device)
-        )
+        curriculum = Curriculum(network, recipe, rank, studio, examples, perceptual and perceptual.to(rank.device))
         for index, stage in list(enumerate(curriculum.stages()))[position.stage :]:
             save = partial(_save, out, network, index) if rank.index == 0 else None
             here = position if index == position.stage else Position(index, 0, {})
@@ -147,15 +149,19 @@ def _first_network(settings: Settings) -> Network:
         return Network().eval()
 
 
+def _check_free(out: Path, resume: bool, rank: Rank) -> None:
+    if rank.index == 0 and not resume and out.exists() and any(path.name != _LOCK for path in out.iterdir()):
+        raise InputError(f"{out}: is not empty; choose a new folder, or add --resume")
+
+
 @contextmanager
 def _claimed(out: Path, settings: Settings, resume: bool, rank: Rank) -> Iterator[None]:
     """The first rank checks and locks the folder. The others wait for that, and are stopped by torchrun if it fails."""
     lock = FileLock(out / _LOCK, timeout=0)
     try:
         if rank.index == 0:
-            if not resume and out.exists() and any(path.name != _LOCK for path in out.iterdir()):
-                raise InputError(f"{out}: is not empty; choose a new folder, or add --resume")
             lock.acquire()
+            _check_free(out, resume, rank)
             checkpoint.write_settings(out, settings)
         if rank.count > 1:
             distributed.barrier()

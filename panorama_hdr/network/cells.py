@@ -47,7 +47,8 @@ class Cells:
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> "Cells":
         """With `change` applied to each of the four pictures."""
-        return Cells(*map(change, (self.linear, self.clipped, self.seen, self.polar)), self.log_clip_cd_m2)
+        linear, clipped, seen, polar = map(change, (self.linear, self.clipped, self.seen, self.polar))
+        return Cells(linear, clipped, seen, polar, self.log_clip_cd_m2)
 
     def to(self, device: torch.device) -> "Cells":
         return Cells(*(tensor.to(device) for tensor in vars(self).values()))

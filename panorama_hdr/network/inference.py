@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -86,9 +87,9 @@ def infer_light(
     """
     cells = Cells.of(linear, clipped, seen, clip_cd_m2)
     views = [(turn, bool(turn & 2) != bool(turn & 8)) for turn in _TURNS]
-    batch = network.hallucinator(Cells.joined([cells.mapped(lambda maps, v=view: _view(maps, *v)) for view in views]))
+    batch = network.hallucinator(Cells.joined([cells.mapped(partial(_view, *view)) for view in views]))
     measured, excess, unseen, margins = (
-        torch.stack([_undo_view(each, *view) for each, view in zip(maps, views, strict=True)])
+        torch.stack([_undo_view(*view, each) for each, view in zip(maps, views, strict=True)])
         for maps in vars(batch).values()
     )
     # Margins matter where the inferred light is, and the views may place a sun in different cells.
@@ -103,11 +104,11 @@ def infer_light(
     )
 
 
-def _view(maps: Tensor, turn: int, mirrored: bool) -> Tensor:
+def _view(turn: int, mirrored: bool, maps: Tensor) -> Tensor:
     return (maps.flip(-1) if mirrored else maps).roll(turn, -1)
 
 
-def _undo_view(maps: Tensor, turn: int, mirrored: bool) -> Tensor:
+def _undo_view(turn: int, mirrored: bool, maps: Tensor) -> Tensor:
     maps = maps.roll(-turn // 2, -1)
     return maps.flip(-1) if mirrored else maps
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from panorama_hdr.photometry.luminance import REC709
+from panorama_hdr.progress import Progress, Reporter
 from panorama_hdr.training.cameras import Camera, random_camera
 from panorama_hdr.training.panoramas import TYPICAL_MEDIAN_CD_M2, Entry, TruthCache
 
@@ -40,13 +41,19 @@ class Studio:
     def __init__(self, folders: Sequence[Sequence[Entry]]) -> None:
         self.folders, self.cache = folders, TruthCache()
 
+    def load(self, report: Reporter) -> None:
+        paths = [entry.path for entries in self.folders for entry in entries]
+        for done, path in enumerate(paths, 1):
+            self.cache.read(path)
+            report(Progress("Reading", done, len(paths)))
+
     def scene(self, rng: Generator, small: bool = False) -> tuple[np.ndarray, Camera, float]:
         """The light on the sensor, where 1 clips; the camera; and the luminance of mid grey.
 
         A `small` scene has 256 rows, which takes a quarter of the time.
         """
-        entries = self.folders[rng.integers(len(self.folders))]
-        entry = entries[rng.integers(len(entries))]
+        entries = self.folders[int(rng.integers(len(self.folders)))]
+        entry = entries[int(rng.integers(len(entries)))]
         truth, camera = self.cache.read(entry.path), random_camera(rng)
         radiance = cv2.resize(truth.radiance, (512, 256), interpolation=cv2.INTER_AREA) if small else truth.radiance
         # One relative panorama in ten gets any level at all: there are streets at night and sunlit rooms.

@@ -81,7 +81,7 @@ class Curriculum:
 
     def _example(self, rng: Generator) -> Examples:
         if self.site and rng.integers(len(self.studio.folders) + 1) == 0:
-            return self.site[rng.integers(len(self.site))]
+            return self.site[int(rng.integers(len(self.site)))]
         return example_of(self.studio.shoot(rng, small=True), rng)
 
     def _draw(self, step: int, rng: Generator) -> list[Examples]:

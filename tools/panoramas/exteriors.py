@@ -64,7 +64,7 @@ def _around(rng: Generator, near_m: float, far_m: float, height_m: float = 0) ->
 def _ground(rng: Generator) -> Finish:
     albedo, scatter, contrast, _ = GROUNDS[rng.choice(len(GROUNDS), p=[ground[-1] for ground in GROUNDS])]
     paved = contrast * rng.uniform(0, 1.5) * (albedo[0] < 1.3 * albedo[2] < 0.5)
-    colour = albedo * tinted(rng, np.exp(rng.normal(0, scatter)), 0, 0.3 * scatter)
+    colour = np.array(albedo) * tinted(rng, np.exp(rng.normal(0, scatter)), 0, 0.3 * scatter)
     return Finish(colour, log_uniform(rng, 0.1, 1), paved, log_uniform(rng, 0.1, 1.5), contrast * rng.uniform(0.5, 1.5))
 
 

@@ -125,7 +125,8 @@ def _loose_lamps(stage: Stage, rng: Generator, size: np.ndarray, flux: np.ndarra
         spot = _on_wall(rng, size, inward, rng.uniform(0.8, 0.85 * size[1])) + inward * rng.uniform(0.2, 0.9)
         if studio:
             spot[::2] *= rng.uniform(0.3, 1)
-            stage.lamp(spot, _against(inward, *rng.uniform(0.3, 1.3, 2), 0.02), flux / count, inward, rng.uniform(0, 4))
+            along_m, height_m = rng.uniform(0.3, 1.3, 2)
+            stage.lamp(spot, _against(inward, along_m, height_m, 0.02), flux / count, inward, rng.uniform(0, 4))
         else:
             stage.lamp(spot, np.full(3, log_uniform(rng, 0.08, 0.45)), flux / count)
 

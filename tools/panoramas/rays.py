@@ -86,7 +86,7 @@ def nearest(world: World, origin: Triple, direction: Triple) -> tuple[int, float
         first = np.int32(_MISS)
         for i in range(len(keys)):
             first = min(first, np.int32(keys[i] & np.int32(-MAX_SHAPES) | np.int32(i)))
-        index = first & MAX_SHAPES - 1
+        index = int(first) & MAX_SHAPES - 1
         distance_m, shape = float(entries[index]), shapes[index % len(shapes)]
         if distance_m >= best_m:
             return best, best_m, normal

@@ -32,7 +32,9 @@ def render(stage: Stage, position_m: np.ndarray, rng: Generator) -> np.ndarray:
     origin, sunlight = tuple(position_m), stage.sunlight.astype(float)
 
     soft_sky = cv2.resize(stage.surroundings, (32, 16), interpolation=cv2.INTER_AREA)
-    direct, bounced, faces = _shade(world, soft_sky, sunlight, origin, _directions(HEIGHT // 2), rng.integers(1 << 31))
+    direct, bounced, faces = _shade(
+        world, soft_sky, sunlight, origin, _directions(HEIGHT // 2), int(rng.integers(1 << 31))
+    )
     radius = 9 if stage.enclosed else 4
     shading = _smoothed(direct + _smoothed(_smoothed(bounced, faces, radius), faces, radius // 2), faces, 2)
     fine = _directions(HEIGHT * LAMP_SUBPIXELS)

@@ -75,7 +75,7 @@ class Stage:
         self, centre: ArrayLike, size: ArrayLike, flux: np.ndarray, facing: ArrayLike = (0, 0, 0), beam: float = 0
     ) -> None:
         """A globe, or a flat lamp if it is `facing` along an axis, that emits about `flux` [3]."""
-        face_areas = np.prod(size) / np.broadcast_to(size, 3)
+        face_areas = np.asarray(size).prod() / np.asarray(size)
         globe = not np.any(facing)
         spread = np.pi**2 * face_areas.mean() if globe else 2 * np.pi / (beam + 2) * face_areas @ np.abs(facing)
         self.add(centre, size, kind=LAMP, round=globe, colour=flux / spread, facing=facing, beam=beam)
