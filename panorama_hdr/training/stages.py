@@ -26,6 +26,7 @@ Item = TypeVar("Item")
 _USES_PER_SHOT = 2  # a shot costs as much as a training step on it, so it is used again at another heading
 _WINDOW = 512  # shots in play at any time
 _RESPONSE_BATCH, _RESPONSE_USES = 128, 32
+_TONE_NOISE = 0.2
 _DETAIL_PATCH = 96
 _VARIATION_WEIGHT, _PERCEPTUAL_WEIGHT, _PLACEMENT_WEIGHT = 0.1, 0.001, 0.3
 
@@ -112,6 +113,8 @@ class Curriculum:
         shots = max(1, self.recipe.response_steps * _RESPONSE_BATCH // _RESPONSE_USES)
         samples = self._tones.take(rng.integers(shots, size=_RESPONSE_BATCH).tolist())
         statistics, curves, shares = map(self._tensor, zip(*samples, strict=True))
+        # Noise on each number, and on each feature as a whole, keeps it from recognising the scenes.
+        statistics += _TONE_NOISE * (torch.randn_like(statistics) + torch.randn_like(statistics[..., :1]))
         error = ((self.network.lineariser(statistics) + 0.01) / (curves + 0.01)).log2().abs()
         return (error * (shares + 0.3 / 256)).sum(dim=1).mean()
 

@@ -102,7 +102,7 @@ def test_fine_tuning_learns_a_site(site, tmp_path, network, with_truth):
 def test_enough_held_out_shots_calibrate_the_interval(site, tmp_path):
     data = shutil.copytree(site, tmp_path / "site")
     header, *rows = (data / "meters.csv").read_text().splitlines()
-    (data / "meters.csv").write_text("\n".join([header, *rows * 2]))
+    (data / "meters.csv").write_text("\n".join([header, *rows * 4]))
     result = train_network(data, tmp_path / "tuned", Recipe(steps=0, holdout=2))
     assert (
         result.calibrated

@@ -31,7 +31,7 @@ def test_open_ground_returns_its_albedo_of_sun_and_sky():
     assert radiance[150:].mean() == pytest.approx(0.5 * irradiance / np.pi, rel=0.01)
 
 
-@pytest.mark.parametrize(("size", "facing"), [((0.3, 0.3, 0.3), (0, 0, 0)), ((0.5, 0.02, 0.5), -UP)])
+@pytest.mark.parametrize(("size", "facing"), [((0.3, 0.3, 0.3), (0, 0, 0)), ((0.5, 0.002, 0.5), -UP)])
 def test_a_closed_room_conserves_its_lamps_flux(size, facing):
     stage = Stage(np.zeros((256, 512, 3), np.float32), UP, np.zeros(3), np.ones(2), True)
     for normal in (*np.eye(3), *-np.eye(3)):
