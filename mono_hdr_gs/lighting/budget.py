@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -26,6 +25,7 @@ PLACE_DEVIATION = 0.06  # how a source's light varies from place to place, beyon
 
 _PROBE_WIDTH = 1024
 _UNSEEN_DEVIATION, _HIDDEN_LAMP_DEVIATION, _HIDDEN_LAMP_SHARE = 0.5, 1.5, 0.25
+_TYPICAL_ALBEDO = 0.3
 _DRAWS = 20_000
 
 
@@ -40,7 +40,7 @@ class Budget:
     photographed_lux: float  # and no brighter than they could record
     clipped_lux: float  # all that comes from directions at or above the reference clip level
     coverage: float
-    typical_lux: float  # what a whole hemisphere like the rest of the scene would give
+    typical_lux: float  # what the brightness of the surfaces behind the meter suggests, or `seen_lux` if more
 
     @property
     def lux(self) -> float:
@@ -56,40 +56,39 @@ def light_budget(run: Run, position: NDArray[np.float64], normal: NDArray[np.flo
     lux, seen_lux = float((weights * luminance).sum()), float((seen_weights * luminance).sum())
     clipped_lux = float((weights * luminance)[probe.clipped].sum())
 
-    source_lux, seen_source_lux = _source_lux(run, probe, position, weights, seen_weights, bool(clipped_lux))
+    source_lux = _source_lux(run, probe, position, seen_weights) if clipped_lux else np.zeros(len(run.sources or ()))
     coverage = min(1.0, float(seen_weights.sum() / np.pi))
     sphere = probe.coverage * row_solid_angles(*weights.shape)[:, None]
+    behind = sphere * (weights == 0) if (sphere * (weights == 0)).any() else sphere
+    reflected_lux = np.pi * float((behind * np.minimum(luminance, EFFICACY)).sum() / max(behind.sum(), 1e-9))
     return Budget(
-        measured_lux=max(0.0, seen_lux - seen_source_lux),
+        measured_lux=max(0.0, seen_lux - float(source_lux.sum())),
         source_lux=source_lux,
-        unseen_lux=max(0.0, lux - seen_lux - (float(source_lux.sum()) - seen_source_lux)),
+        unseen_lux=max(0.0, lux - seen_lux),
         seen_lux=seen_lux,
         photographed_lux=float((seen_weights * luminance_cd_m2(np.minimum(probe.radiance, recordable))).sum()),
         clipped_lux=clipped_lux,
         coverage=coverage,
-        typical_lux=seen_lux + (1 - coverage) * np.pi * float((sphere * luminance).sum() / max(sphere.sum(), 1e-9)),
+        typical_lux=max(seen_lux, reflected_lux / _TYPICAL_ALBEDO),
     )
 
 
-def _source_lux(
-    run: Run, probe: Probe, position: NDArray[np.float64], weights: NDArray, seen_weights: NDArray, in_sight: bool
-) -> tuple[NDArray[np.float64], float]:
-    """The lux of each source's overflow, and the sum of it that comes from covered directions."""
-    if not run.sources or not in_sight:
-        return np.zeros(len(run.sources or ())), 0.0
+def _source_lux(run: Run, probe: Probe, position: NDArray[np.float64], weights: NDArray) -> NDArray[np.float64]:
+    """The lux of each source's overflow, with these `weights` on the probe's pixels."""
+    if not run.sources:
+        return np.zeros(0)
     origin, members = run.survey.to_scene(position), (run.sources.labels != NO_SOURCE).nonzero()[:, 0]
     colours = run.gaussians.map(lambda tensor: tensor[:, members]).colours_seen_from(origin)
 
     def measure(draw: Callable[[Pinhole], Frame]) -> Tensor:
         planes = draw_latlong(lambda camera: draw(run.as_trained(camera)), origin, probe.axes, _PROBE_WIDTH)
-        return (planes[:2] * colours.new_tensor(np.stack([weights, seen_weights]))).sum()
+        return (planes[0] * colours.new_tensor(weights)).sum()
 
-    lux = blend_weights(run.gaussians, measure)[:2, members] * (
-        colours.new_tensor(EFFICACY * REC709) @ overflow(colours)
+    luminance = colours.new_tensor(EFFICACY * REC709) @ overflow(colours)
+    lux = blend_weights(run.gaussians, measure)[0, members] * luminance
+    return np.bincount(run.sources.labels[members].cpu().numpy(), lux.cpu().numpy(), len(run.sources)).astype(
+        np.float64
     )
-    sums = lux.new_zeros(2, len(run.sources)).index_add_(1, run.sources.labels[members], lux)
-    totals, seen = sums.to("cpu", torch.float64).numpy()
-    return totals, float(seen.sum())
 
 
 def uncertainty(run: Run) -> NDArray[np.float64]:

@@ -1,10 +1,12 @@
 """Which directions from a point end on something that a photo saw, and a plausible filling for the rest."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, max_pool2d, pad
 
 from mono_hdr_gs.lighting.latlong import draw_latlong
 from mono_hdr_gs.raster.weights import draw_values, nearness_along
@@ -12,10 +14,10 @@ from mono_hdr_gs.scene.run import DEPTH_MAP_PX, Run
 from panorama_hdr.photometry.luminance import REC709
 from panorama_hdr.photometry.sphere import latlong_directions, row_solid_angles
 
-FILL_WIDTH = 64
-
-_DEPTH_WIDTH = 256
+_FILL_WIDTH = 64
+_DEPTH_WIDTH, _FADE = 256, 3
 _HIDDEN = 0.06  # in nearness; about a quarter further off than the surface that a photo shows, at depth 1
+_DISTANT, _SKY_WEIGHT = 10.0, 100.0  # above the last thing seen there is more often sky than more of the same
 _FILL_QUANTILE = 0.9  # a sky is common enough to be spread, and a lamp is not
 
 
@@ -29,8 +31,16 @@ def draw_depth_maps(run: Run) -> NDArray[np.float32]:
     return -max_pool2d(-torch.stack(maps), 3, 1, 1).cpu().numpy()
 
 
-def seen_directions(run: Run, origin: NDArray[np.float64], axes: NDArray[np.float64]) -> Tensor:
-    """A small lat-long map: 1 where the surface lies in some training photo's frame, and is not hidden in it."""
+@dataclass(frozen=True)
+class Outlook:
+    """Small lat-long maps of the surface in each direction from a point."""
+
+    seen: Tensor  # 1 where it lies in some training photo's frame and is not hidden in it
+    framed: Tensor  # the same whatever hides it, fading out gently beyond the frames
+    distant: Tensor  # 1 where it is as far as the sky
+
+
+def outlook(run: Run, origin: NDArray[np.float64], axes: NDArray[np.float64]) -> Outlook:
     means = run.gaussians.means
     nearness = (1 / (1 + (means - means.new_tensor(origin)[:, None]).square().sum(0).sqrt())).repeat(3, 1)
     planes = draw_latlong(lambda camera: draw_values(run.gaussians, nearness, camera), origin, axes, _DEPTH_WIDTH)
@@ -38,23 +48,36 @@ def seen_directions(run: Run, origin: NDArray[np.float64], axes: NDArray[np.floa
     points = origin + distances.reshape(-1, 1) * (latlong_directions(*distances.shape).reshape(-1, 3) @ axes)
     maps = {} if run.depth_maps is None else dict(zip(run.survey.depth_views, run.depth_maps, strict=True))
     unseen = np.arange(len(points))
+    seen, framed = np.ones(len(points), np.float32), np.zeros(len(points), np.float32)
     for index, view in enumerate(run.survey.training_views):
         if maps and index not in maps:
             continue
         pixels, shown = run.survey.pinhole(view).resized(DEPTH_MAP_PX, DEPTH_MAP_PX).project(points[unseen])
+        framed[unseen[shown]] = 1
         if maps:
             x, y, depths = pixels[shown].T
             shown[shown] = 1 / (1 + depths) > maps[index][y.astype(int), x.astype(int)] - _HIDDEN
         unseen = unseen[~shown]
-    seen = np.ones(len(points), np.float32)
     seen[unseen] = 0
-    return means.new_tensor(seen).view(distances.shape)
+    widened = max_pool2d(_wrapped(means.new_tensor(framed).view(1, *distances.shape)), 2 * _FADE + 1, 1)
+    faded = avg_pool2d(_wrapped(widened), 2 * _FADE + 1, 1)[0]
+    return Outlook(means.new_tensor(seen).view(distances.shape), faded, means.new_tensor(distances > _DISTANT))
 
 
-def spread_light(radiance: Tensor, coverage: Tensor) -> Tensor:
-    """For every direction of a small lat-long [3, H, W], a mean of the covered ones that favours the nearest."""
-    height, width = coverage.shape
-    weights = (coverage.square() * coverage.new_tensor(row_solid_angles(height, width))[:, None]).flatten()
+def _wrapped(planes: Tensor) -> Tensor:
+    return pad(pad(planes, (_FADE, _FADE), "circular"), (0, 0, _FADE, _FADE), "replicate")
+
+
+def spread_light(planes: Tensor, coverage: Tensor, distant: Tensor) -> Tensor:
+    """For every direction of a small lat-long [3, h, w], a mean of the covered ones that favours the nearest.
+
+    `planes` [4, H, W] are radiance and alpha.
+    """
+    height, width = size = _FILL_WIDTH // 2, _FILL_WIDTH
+    sums = adaptive_avg_pool2d(planes * coverage, size)
+    radiance, sky = sums[:3] / sums[3].clamp(min=1e-6), adaptive_avg_pool2d(distant[None], size)[0]
+    weights = sums[3].square() * sums.new_tensor(row_solid_angles(height, width))[:, None]
+    weights = (weights * (1 + _SKY_WEIGHT * sky)).flatten()
     colours = radiance.flatten(1)
     luminance = colours.new_tensor(REC709) @ colours
     if not weights.any():
@@ -62,5 +85,6 @@ def spread_light(radiance: Tensor, coverage: Tensor) -> Tensor:
     ceiling = luminance[weights > 0].quantile(_FILL_QUANTILE)
     directions = colours.new_tensor(latlong_directions(height, width).reshape(-1, 3))
     closeness = (1.01 - directions @ directions.T).reciprocal_().pow_(3).mul_(weights[:, None])
+    closeness *= torch.where(directions[:, 1] > 0, 1, 1 / (1 + _SKY_WEIGHT * sky.view(-1, 1)))
     capped = colours * (ceiling / luminance.clamp(min=1e-9)).clamp(max=1)
     return (capped @ closeness / closeness.sum(0)).view_as(radiance)

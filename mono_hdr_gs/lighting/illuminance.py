@@ -27,7 +27,7 @@ class SceneLux:
         inferred_share: The share that was worked out for sources that clipped in every photo.
         unseen_share: The share that was filled in where no photo looked.
         lux_seen: The part of `lux` from directions that the photos saw.
-        lower_bound: Whether the surface faces clipped sources in a run that has not recovered them.
+        lower_bound: Whether clipped or unseen light is missing, because the run has not been through recovery.
         clipped_share: The share of `lux` that comes from directions at or above the clip level.
         coverage: The share of the cosine-weighted hemisphere that the photos saw.
         position: Where, in the input model's frame.
@@ -62,7 +62,7 @@ def require_absolute(run: Run) -> None:
 
 def scene_lux(run: Run, position: NDArray[np.float64], normal: NDArray[np.float64]) -> SceneLux:
     light, scale = light_budget(run, position, normal), run.radiance_scale
-    whole, lower_bound = light.lux or 1, run.sources is None and light.clipped_lux > 0
+    whole, lower_bound = light.lux or 1, run.sources is None and (light.clipped_lux > 0 or light.coverage < 0.98)
     low, high = interval(light, uncertainty(run))
     return SceneLux(
         lux=light.lux * scale,
@@ -86,15 +86,15 @@ def _notes(run: Run, light: Budget, lower_bound: bool) -> tuple[str, ...]:
     notes = []
     if lower_bound:
         notes.append(
-            "This is a lower bound: light sources clipped in the photos, so the true illuminance may be many times "
-            "higher. Run train again with --resume to recover their light."
+            "This is a lower bound: light that clipped or was out of view is missing, so the true illuminance may be "
+            "many times higher. Run train again with --resume to recover it."
         )
     if light.source_lux.sum() > _NOTABLE_SHARE * light.lux and run.calibration != "meters":
         notes.append("Light sources clipped in the photos. A meter reading or darker photos would narrow the interval.")
-    if light.coverage < _FULL_COVERAGE:
+    if light.coverage < _FULL_COVERAGE and not lower_bound:
         notes.append(
             f"The photos saw only {light.coverage:.0%} of this hemisphere. The rest is a guess, "
-            "which leaves out any lamp or sun there."
+            "which leaves out any lamp or sun there; the upper end of the interval allows for one."
         )
     if run.calibration == "exif":
         notes.append(f"The scale comes from EXIF, which is good to about {_EXIF_TOLERANCE:.0%}.")

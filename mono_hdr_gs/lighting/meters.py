@@ -25,8 +25,8 @@ from panorama_hdr.photometry.luminance import EFFICACY
 _MAX_CLIPPED_SHARE = 0.001  # a source 100 times over the clip level would add a tenth to the reading
 _MIN_COVERAGE = 0.75
 _MAX_FACTOR = 8.0  # on a source's overflow; what is left over goes to the scale
+_OVERRULING_DEVIATION = 0.4  # shared by all sources: where inference fails it fails badly, and a meter must win
 _DISAGREEMENT = 1.25
-_EXIF_OUTLIER = 4.0  # deviations; a filter on the lens leaves EXIF wrong by any amount
 _ITERATIONS = 60
 
 
@@ -68,7 +68,9 @@ def _solve(run: Run, log_lux: NDArray[np.float64], budgets: list[Budget]) -> tup
     """The most probable logs of the factors and the scale, their covariance, and how far each reading is missed."""
     fixed = np.array([light.measured_lux + light.unseen_lux for light in budgets])
     inferred, unseen = np.array([light.source_lux for light in budgets]), [1 - light.coverage for light in budgets]
-    precision = np.linalg.inv(uncertainty(run))
+    prior = uncertainty(run)
+    prior[:-1, :-1] += _OVERRULING_DEVIATION**2
+    precision = np.linalg.inv(prior)
     start = np.append(np.zeros(inferred.shape[1]), np.log(run.radiance_scale))
     logs = start.copy()
     if run.calibration == "relative":
@@ -79,10 +81,10 @@ def _solve(run: Run, log_lux: NDArray[np.float64], budgets: list[Budget]) -> tup
         misses, slopes = np.log(lux) + logs[-1] - log_lux, np.column_stack([parts / lux[:, None], np.ones(len(lux))])
         variances = METER_DEVIATION**2 + (MEASURED_DEVIATION * fixed / lux) ** 2
         variances += (PLACE_DEVIATION * parts.sum(1) / lux) ** 2 + np.square(unseen)
-        stray = (logs[-1] - start[-1]) / _EXIF_OUTLIER
-        precision[-1, -1] = (run.calibration == "exif") / (EXIF_DEVIATION**2 + stray**2 * _EXIF_OUTLIER)
-        # Readings that contradict each other count for less than the ones that agree.
-        weights = 1 / (variances + (misses - np.median(misses)) ** 2 / 4)
+        # A filter on the lens leaves EXIF wrong by any amount, so its hold weakens with distance.
+        precision[-1, -1] = (run.calibration == "exif") / (EXIF_DEVIATION**2 + (logs[-1] - start[-1]) ** 2 / 4)
+        # Among three or more readings, one that contradicts the rest counts for less.
+        weights = 1 / (variances + (len(misses) > 2) * (misses - np.median(misses)) ** 2 / 4)
         curvature = precision + (slopes.T * weights) @ slopes
         logs -= 0.5 * np.linalg.solve(curvature, precision @ (logs - start) + slopes.T @ (weights * misses)).clip(-2, 2)
         logs[:-1] = logs[:-1].clip(-np.log(_MAX_FACTOR), np.log(_MAX_FACTOR))

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn.functional import adaptive_avg_pool2d, interpolate
+from torch.nn.functional import interpolate
 
-from mono_hdr_gs.lighting.coverage import FILL_WIDTH, seen_directions, spread_light
+from mono_hdr_gs.lighting.coverage import outlook, spread_light
 from mono_hdr_gs.lighting.latlong import draw_latlong, shrink_latlong
 from mono_hdr_gs.raster.devices import rasterise
 from mono_hdr_gs.raster.interface import Frame, Pinhole
@@ -18,7 +18,7 @@ from panorama_hdr.errors import InputError
 
 MIN_WIDTH, MAX_WIDTH = 8, 16384
 _MIN_DRAWN_WIDTH = 2048  # smaller panoramas are averaged down from this, so that no small lamp falls between samples
-_SOLID_ALPHA, _OPAQUE_ALPHA = 0.5, 0.9
+_FAINT_ALPHA, _SOLID_ALPHA = 0.4, 0.8
 _MAX_DISTANCE = 1e5  # scene units
 _CLIPPED = 0.95  # of the clip level
 
@@ -61,26 +61,33 @@ def panorama_axes(
 
 
 @torch.no_grad()
-def draw_probe(run: Run, position: NDArray[np.float64], axes: NDArray[np.float64], width: int) -> Probe:
-    """The panorama at `position`, which is in the input frame."""
+def draw_probe(
+    run: Run, position: NDArray[np.float64], axes: NDArray[np.float64], width: int, exact: bool = True
+) -> Probe:
+    """The panorama at `position`, which is in the input frame. Unless `exact`, small lamps may gain or lose light."""
     if not MIN_WIDTH <= width <= MAX_WIDTH or width % 2:
         raise InputError(f"--width must be an even number from {MIN_WIDTH} to {MAX_WIDTH}, not {width}")
 
     def draw(camera: Pinhole) -> Frame:
         return rasterise(run.gaussians, run.converters.l2h, run.as_trained(camera))
 
-    origin, factor = run.survey.to_scene(position), math.ceil(_MIN_DRAWN_WIDTH / width)
+    origin, factor = run.survey.to_scene(position), math.ceil(_MIN_DRAWN_WIDTH / width) if exact else 1
     if math.hypot(*origin) > _MAX_DISTANCE:
         raise InputError(f"{run.name}: the point {position.tolist()} is far outside the scene; use the model's frame")
     planes = draw_latlong(draw, origin, axes, width * factor)
     clipped = shrink_latlong((planes[:3].amax(0, keepdim=True) >= _CLIPPED).float(), factor)[0]
     planes = shrink_latlong(planes, factor)
     size = planes.shape[1:]
-    seen = interpolate(seen_directions(run, origin, axes)[None, None], size, mode="bilinear")[0, 0]
-    coverage = (planes[3] / _SOLID_ALPHA).clamp_(max=1).mul_(seen)
-    small = adaptive_avg_pool2d(torch.cat([planes[:3] * coverage, coverage[None]]), (FILL_WIDTH // 2, FILL_WIDTH))
-    filling = spread_light(small[:3] / small[3].clamp(min=1e-6), small[3])
-    missing = (1 - planes[3] / _OPAQUE_ALPHA).clamp_(min=0).mul_(1 - coverage)
-    planes[:3].addcmul_(interpolate(filling[None], size, mode="bilinear")[0], missing)
+    around = outlook(run, origin, axes)
+    solid = ((planes[3] - _FAINT_ALPHA) / (_SOLID_ALPHA - _FAINT_ALPHA)).clamp_(0, 1)
+    coverage = solid.mul_(_enlarged(around.seen[None], size)[0])
+    if run.sources is not None and coverage.min() < 1:  # an unrecovered run gives a lower bound, with no guesses
+        filling = _enlarged(spread_light(planes, coverage, around.distant), size)
+        planes *= _enlarged(around.framed[None], size)  # beyond every frame there are only fringes
+        planes[:3].addcmul_(filling, torch.maximum((1 - planes[3]) * (1 - coverage), 1 - planes[3] / _SOLID_ALPHA))
     radiance = torch.stack(planes[:3].unbind(), dim=-1).clamp_(min=0)
     return Probe(radiance.cpu().numpy(), coverage.cpu().numpy(), (clipped > 0).cpu().numpy(), axes)
+
+
+def _enlarged(planes: torch.Tensor, size: torch.Size) -> torch.Tensor:
+    return interpolate(planes[None], size, mode="bilinear")[0]

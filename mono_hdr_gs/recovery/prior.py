@@ -11,6 +11,7 @@ from mono_hdr_gs.recovery.sightings import Array
 _LIT_SURFACE, _WINDOW, _LAMP = 1.0, 5.0, 15.0
 _LAMP_AREA, _LAMP_EXPONENT, _SMALLEST_AREA = 0.03, -0.4, 5e-4  # smaller fittings are brighter
 _SHARP_RIM, _SOFT_RIM, _SOFT_DROP = 0.3, 0.7, 3.0  # what fades gently into clipping is barely over it
+_NETWORK_RANGE, _NETWORK_WEIGHT = (0.1, 1000.0), 0.4
 
 # Standard deviations of logarithms.
 _OWN, _SHARED, _LOBE, _MEASURED = 1.0, 0.8, 1.0, 0.1
@@ -26,13 +27,17 @@ class Prior:
     likeness: Array  # [K, K] how alike two sources look, from 0 to 1
 
 
-def expect(emitters: Emitters, up: Array) -> Prior:
+def expect(emitters: Emitters, network_excess: Array, enclosed: bool, up: Array) -> Prior:
+    """In a room, a source's size and place count along with the network. In the open, the network stands alone."""
     count, rise = len(emitters), emitters.axes @ up
     areas = np.bincount(emitters.sources, emitters.areas[:, 1], count)
     window, lit = emitters.mounted & (np.abs(rise) < 0.5), rise > 0.5
     lamp = np.log(_LAMP) + _LAMP_EXPONENT * np.log(np.maximum(areas, _SMALLEST_AREA) / _LAMP_AREA)
     lamp -= _SOFT_DROP * np.clip((emitters.rims - _SHARP_RIM) / (_SOFT_RIM - _SHARP_RIM), 0, 1)
     logs = np.select([window, lit], [np.log(_WINDOW), np.log(_LIT_SURFACE)], lamp)
+    logs = logs if enclosed else np.full(count, np.log(_LIT_SURFACE))
+    suggested = np.log(np.clip(network_excess, *_NETWORK_RANGE))
+    logs += np.nan_to_num(suggested - logs) * (_NETWORK_WEIGHT if enclosed else 1)
     recorded = np.maximum(emitters.floors - 1, 0.01)
     logs = np.log(np.where(emitters.measured, recorded, np.exp(logs) + recorded))
     lobe_shares = np.where((emitters.mounted & ~window)[:, None], [0.9, 0.1], 0.5)

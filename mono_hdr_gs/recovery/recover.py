@@ -9,18 +9,20 @@ import torch
 
 from mono_hdr_gs.lighting.coverage import draw_depth_maps
 from mono_hdr_gs.recovery.beams import shape_beams
-from mono_hdr_gs.recovery.emitters import find_emitters
+from mono_hdr_gs.recovery.emitters import Emitters, find_emitters
+from mono_hdr_gs.recovery.network_prior import network_excess
 from mono_hdr_gs.recovery.prior import expect
 from mono_hdr_gs.recovery.refit import SourceView, fit_overflow
-from mono_hdr_gs.recovery.sightings import sight, source_pixels, typical_depth
+from mono_hdr_gs.recovery.sightings import Array, Sighting, sight, source_pixels, typical_depth
 from mono_hdr_gs.recovery.solve import estimate_sources
-from mono_hdr_gs.recovery.surfaces import find_surfaces
+from mono_hdr_gs.recovery.surfaces import Surfaces, find_surfaces
 from mono_hdr_gs.recovery.transport import gather
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.scene.sources import NO_SOURCE, Sources
 from mono_hdr_gs.training.trainer import Pictures
 
 _MIN_CLIPPED_SHARE = 2e-5  # of all the pixels
+_MIN_RECEIVERS, _MIN_ENCLOSURE = 50, 0.65
 _SHARE_OF_STEPS, _MAX_STEPS = 0.08, 600
 
 
@@ -41,9 +43,10 @@ def recover_light(run: Run, photos: Pictures, level: int, report: Callable[[int,
     if emitters.measured.all():
         report(steps, steps)
         return run
-    receivers = surfaces.receivers
-    light = gather(surfaces, emitters, receivers.points, receivers.normals, up)
-    estimate = estimate_sources(receivers, light, emitters, expect(emitters, up), up)
+    receivers, enclosed = surfaces.receivers, _is_enclosed(surfaces, emitters, sightings, up)
+    light = gather(surfaces, emitters, receivers.points, receivers.normals, up) if enclosed else None
+    prior = expect(emitters, network_excess(run, emitters, unit), enclosed, up)
+    estimate = estimate_sources(receivers, light, emitters, prior, up)
 
     numbers = np.append(np.where(emitters.measured, NO_SOURCE, np.cumsum(~emitters.measured) - 1), NO_SOURCE)
     showing = [
@@ -53,4 +56,11 @@ def recover_light(run: Run, photos: Pictures, level: int, report: Callable[[int,
     ]
     gaussians, labels = fit_overflow(run, showing, estimate.radiance, steps, lambda done: report(done, steps))
     run = replace(run, gaussians=gaussians, sources=Sources(labels, estimate.covariance))
-    return replace(run, gaussians=shape_beams(run, surfaces, emitters, estimate.lobes, unit))
+    return replace(run, gaussians=shape_beams(run, surfaces, emitters, estimate.lobes, unit)) if enclosed else run
+
+
+def _is_enclosed(surfaces: Surfaces, emitters: Emitters, sightings: list[Sighting], up: Array) -> bool:
+    """Whether the photos saw most of what is overhead. If not, a lamp or sun out of sight may be doing the lighting."""
+    eyes = np.array([sighting.camera.position for sighting in sightings])
+    overhead = gather(surfaces, emitters, eyes, np.tile(up, (len(eyes), 1)), up).enclosure
+    return len(surfaces.receivers.points) >= _MIN_RECEIVERS and bool(np.median(overhead) > _MIN_ENCLOSURE)

@@ -22,11 +22,10 @@ _OBSERVATIONS = 200.0  # the independent pairs that a well seen room is worth
 _WELL_SEEN = 0.3  # its share of patches that are enclosed and free of shadow
 _ROUGH = 0.2
 _MEAN_ALBEDO, _MEAN_ALBEDO_DEVIATION = 0.42, 0.35
-_MIN_RECEIVERS = 50
 _CANDIDATES, _PAIRS = 120_000, 4000
 _TINT_DEVIATION, _GREY_DEVIATION = 0.2, 0.25
 _WARMER = np.array([0.4, 0.0, -0.6])  # lamps and skies differ mostly in colour temperature
-_MODEL_DEVIATION = 0.12
+_CURVATURE_SHARE, _MODEL_DEVIATION = 0.35, 0.1  # set so that the intervals hold in the tuning rooms
 
 
 @dataclass(frozen=True)
@@ -56,19 +55,21 @@ class Estimate:
     covariance: Array  # [K, K] of the logs of their luminance above the reference clip level
 
 
-def estimate_sources(receivers: Receivers, light: Irradiance, emitters: Emitters, prior: Prior, up: Array) -> Estimate:
-    lit = len(receivers.points) >= _MIN_RECEIVERS
-    answers = _answers(receivers, light, emitters, prior, up) if lit else [(prior.mean.ravel(), prior.covariance)]
+def estimate_sources(
+    receivers: Receivers, light: Irradiance | None, emitters: Emitters, prior: Prior, up: Array
+) -> Estimate:
+    """Without `light`, the prior stands."""
+    answers = _answers(receivers, light, emitters, prior, up) if light else [(prior.mean.ravel(), prior.covariance)]
     lobes = np.array([logs for logs, _ in answers]).reshape(len(answers), -1, 2)
     totals = np.logaddexp(lobes[..., 0], lobes[..., 1])
     middle = np.median(totals, 0)
 
     shares = np.exp(lobes - totals[..., None]).mean(0)
     slopes = np.kron(np.eye(len(emitters)), [1, 1]) * shares.ravel()
-    covariance = slopes @ np.mean([spread for _, spread in answers], 0) @ slopes.T
+    covariance = (_CURVATURE_SHARE if light else 1) * slopes @ np.mean([spread for _, spread in answers], 0) @ slopes.T
     covariance += (totals - middle).T @ (totals - middle) / len(totals) + _MODEL_DEVIATION**2 * (1 + prior.likeness)
 
-    tints = _tints(receivers, light, (middle[:, None] + np.log(shares)).ravel(), prior, up) if lit else np.ones(3)
+    tints = _tints(receivers, light, (middle[:, None] + np.log(shares)).ravel(), prior, up) if light else np.ones(3)
     luminance = np.clip(1 + np.exp(middle), emitters.floors, MAX_LUMINANCE)
     radiance, inferred = 1 + (luminance - 1)[:, None] * tints, ~emitters.measured
     return Estimate(

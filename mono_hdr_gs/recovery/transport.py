@@ -29,7 +29,7 @@ class Irradiance:
 def gather(surfaces: Surfaces, emitters: Emitters, points: Array, normals: Array, up: Array) -> Irradiance:
     solid = SolidGrid.of(surfaces.solid_points, CUBE)
     opaque = SolidGrid.of(surfaces.solid_points[surfaces.shading], CUBE)
-    spans = [slice(start, start + _BATCH) for start in range(0, len(points) or 1, _BATCH)]
+    spans = [slice(start, start + _BATCH) for start in range(0, len(points), _BATCH)]
     hits = np.concatenate([_hemisphere_hits(solid, points[span], normals[span]) for span in spans])
     found = (hits >= 0).sum(1)
     # Rays that meet nothing went where no photo looked, and count as the mean of the others.

@@ -27,6 +27,11 @@ MAX_BLACK_LEVEL = 0.005
 _LEVELS, _BRIGHTEST = 2**16, 1 + MAX_BLACK_LEVEL
 
 
+def slope_waves(codes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The cosines [len(codes) − 1, SHAPE_TERMS] between each code and the next."""
+    return np.cos(np.pi * np.outer((codes[1:] + codes[:-1]) / 2, np.arange(1, SHAPE_TERMS + 1)))
+
+
 def lens_falloff(vignetting: Tensor, camera: Pinhole) -> Tensor:
     """The share [H, W] of the light on its axis that a lens passes."""
     across, down = vignetting.new_tensor(camera.squared_slopes()).split([camera.width, camera.height])
@@ -44,8 +49,9 @@ class Converters:
     def from_parameters(cls, parameters: Tensor) -> "Converters":
         """Bends sRGB's log slope by `SHAPE_TERMS` cosines, which keeps it monotone; one more sets the black level."""
         codes = np.linspace(0, 1, KNOTS)
-        waves = np.cos(np.pi * np.outer((codes[1:] + codes[:-1]) / 2, np.arange(1, SHAPE_TERMS + 1)))
-        srgb_rises, cosines = (torch.tensor(a).to(parameters) for a in (np.diff(srgb_to_linear(codes)), waves))
+        srgb_rises, cosines = (
+            torch.tensor(a).to(parameters) for a in (np.diff(srgb_to_linear(codes)), slope_waves(codes))
+        )
         rising = (srgb_rises * (cosines * parameters[:SHAPE_TERMS]).sum(1).exp()).cumsum(0)
         return cls(torch.nn.functional.pad(rising / rising[-1], (1, 0)), MAX_BLACK_LEVEL * parameters[-1].tanh())
 

@@ -11,7 +11,7 @@ from mono_hdr_gs.training.adam import Slot, torch_adam_step
 from mono_hdr_gs.training.state import TrainingState
 
 _MIN_SPREAD_STOPS = 0.2
-_PULL_TO_SRGB = 2e-4
+_PULL_TO_SRGB = 2e-4 * torch.tensor([1, 1, 2, 4, 8, 1])  # strongest on the shortest waves
 _PULL_TO_NO_VIGNETTING, _MAX_VIGNETTING = 1e-4, 4.0
 _BALANCE_BETAS = (0.7, 0.9)  # short memories, as a photo comes round only once an epoch
 

@@ -9,17 +9,21 @@ from numpy.typing import NDArray
 
 from mono_hdr_gs.capture.colmap import Capture
 from mono_hdr_gs.capture.pixels import PhotoStore
+from mono_hdr_gs.capture.survey import Vector3
 from mono_hdr_gs.raster.harmonics import coefficient_count
 from mono_hdr_gs.raster.interface import Gaussians
+from mono_hdr_gs.training.first_response import response_from_content
 from mono_hdr_gs.training.free_space import floating, stereo_views, to_grid
 from mono_hdr_gs.training.levels import STEREO_LEVEL
 from mono_hdr_gs.training.recipe import Recipe
+from mono_hdr_gs.training.sky import sky_mask
 from mono_hdr_gs.training.state import TrainingState
 from mono_hdr_gs.training.stereo import DepthMap, StereoView, estimate_depths
 from mono_hdr_gs.training.stereo_kernel import STRIDE
 from panorama_hdr.camera.response import linear_to_srgb, srgb_to_linear
 
 _OPACITY = 0.3
+_SKY_DEPTH = 200.0  # scene units
 _GAP_CELL = 4  # depth pixels a side
 _THINNING_TRIES = 4
 
@@ -30,7 +34,11 @@ _POSITION, _COLOUR, _WIDTH = slice(0, 3), slice(3, 6), 6
 def seed_state(capture: Capture, photos: PhotoStore, recipe: Recipe, device: torch.device) -> TrainingState:
     chosen, cameras = stereo_views(len(photos.cameras)), [levels[STEREO_LEVEL] for levels in photos.cameras]
     views = [_stereo_view(capture, photos, index) for index in chosen]
-    maps = estimate_depths(views)
+    survey = capture.survey
+    maps = [
+        _with_sky(depth, view, survey.up, survey.training_views[index].mid_grey_cd_m2)
+        for depth, view, index in zip(estimate_depths(views), views, chosen, strict=True)
+    ]
     nearness = torch.stack([to_grid(depth.depths, depth.confirmed) for depth in maps])
 
     def grounded(samples: Samples) -> Samples:
@@ -54,7 +62,16 @@ def seed_state(capture: Capture, photos: PhotoStore, recipe: Recipe, device: tor
         columns[_COLOUR].clamp(min=0.02),  # below zero a colour has no gradient
         torch.zeros(3 * coefficient_count(recipe.sh_degree), len(seeds)),
     )
-    return TrainingState.start(gaussians.map(lambda tensor: tensor.to(device)), len(cameras), nearness.to(device))
+    state = TrainingState.start(gaussians.map(lambda tensor: tensor.to(device)), len(cameras), nearness.to(device))
+    state.response[0] = response_from_content(capture)
+    return state
+
+
+def _with_sky(depth: DepthMap, view: StereoView, up: Vector3, mid_grey_cd_m2: float | None) -> DepthMap:
+    y, x = np.indices(view.picture.shape[:2]) + 0.5
+    rises = (view.unproject(x, y, np.ones_like(x)) - view.camera.position) @ up
+    sky = sky_mask(view.picture, rises, view.landmarks, mid_grey_cd_m2)[::STRIDE, ::STRIDE]
+    return DepthMap(np.where(sky, _SKY_DEPTH, depth.depths), depth.confirmed | sky)
 
 
 def _stereo_view(capture: Capture, photos: PhotoStore, index: int) -> StereoView:

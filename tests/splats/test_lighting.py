@@ -5,7 +5,10 @@ import pytest
 import torch
 
 import mono_hdr_gs
+from mono_hdr_gs.lighting.coverage import draw_depth_maps
 from mono_hdr_gs.lighting.meters import fit_readings
+from mono_hdr_gs.raster.interface import Gaussians
+from mono_hdr_gs.scene.sources import NO_SOURCE, Sources
 from panorama_hdr.camera.response import linear_to_srgb
 from panorama_hdr.files.meter_table import MeterReading
 from panorama_hdr.photometry.illuminance import illuminance_lux
@@ -75,9 +78,38 @@ def test_directions_outside_every_photo_have_no_coverage():
     assert coverage[32, 0] == coverage[0, 64] == 0
     reading = mono_hdr_gs.measure_lux(run, normal=(0, 0, -1))
     assert reading.coverage == pytest.approx(0.554, abs=0.01)  # the form factor of a cube's face from its centre
+    assert reading.lower_bound
     assert reading.lux_seen == pytest.approx(0.554 * reading.lux, rel=0.03)
-    assert reading.unseen_share == pytest.approx(1 - 0.554, abs=0.02)
-    assert reading.lux_high / reading.lux_low > 2.5
+    assert reading.lux_low == pytest.approx(0.75 * reading.lux_seen)
+
+
+def recovered(run):
+    """As recovery leaves a scene in which nothing clips."""
+    sources = Sources(torch.full((len(run.gaussians),), NO_SOURCE), np.zeros((0, 0)))
+    return replace(run, sources=sources, depth_maps=draw_depth_maps(run))
+
+
+def test_unseen_directions_are_filled_with_what_is_around_but_not_with_its_lamps():
+    run = scenes.painted_sphere(lambda d: np.where(d[:, 2:] < -0.99, 3.0, linear_to_srgb(0.3)), directions=[(0, 0, -1)])
+    front = run.gaussians.means[2] < -0.4
+    run = recovered(replace(run, gaussians=run.gaussians.map(lambda tensor: tensor[:, front].contiguous())))
+    panorama = mono_hdr_gs.render_panorama(run, width=128, **LEVEL)
+    np.testing.assert_allclose(179 * panorama.radiance[panorama.coverage == 0], 0.3 * scenes.CLIP_CD_M2, rtol=0.1)
+    readings = [mono_hdr_gs.measure_lux(run, normal=normal) for normal in ((0, 0, -1), (0, 1, -0.3), (0, 0, 1))]
+    assert readings[-1].unseen_share == pytest.approx(1)
+    ratios = [reading.lux_high / reading.lux_low for reading in readings]
+    assert 2.2 < ratios[0] < ratios[1] < ratios[2]
+
+
+def test_a_surface_hidden_from_every_photo_has_no_coverage():
+    run = scenes.painted_sphere(lambda directions: 0.5)
+    screen = run.gaussians.map(lambda tensor: tensor[:, run.gaussians.means[1] > 0.9])
+    screen.means.mul_(0.4)
+    pairs = zip(run.gaussians.named().values(), screen.named().values(), strict=True)
+    run = recovered(replace(run, gaussians=Gaussians(*(torch.cat(pair, 1) for pair in pairs))))
+    coverage = mono_hdr_gs.render_panorama(run, (0, 0.7, 0), width=64, **LEVEL).coverage
+    assert coverage[:3].max() == 0
+    assert coverage[16:20].min() == 1
 
 
 def test_without_exif_files_are_relative_and_lux_is_refused():

@@ -13,6 +13,9 @@ from PIL import Image
 import mono_hdr_gs
 from mono_hdr_gs.capture.cameras import Camera
 from mono_hdr_gs.scene import storage
+from mono_hdr_gs.scene.converters import Converters
+from mono_hdr_gs.training.first_response import response_parameters
+from mono_hdr_gs.training.sky import sky_mask
 from mono_hdr_gs.training.trainer import Trainer
 from panorama_hdr.camera.response import srgb_to_linear
 from tests import scenes
@@ -89,6 +92,37 @@ def test_the_response_is_learned_from_exposure_differences(tmp_path):
     assert np.abs(np.log2(srgb_to_linear(codes) / srgb_to_linear(118 / 255) / (truth[0] / truth[1]))).max() > 0.5
     assert errors.max() < 0.15
     assert wall_error_stops(run) < 0.08
+
+
+@pytest.mark.parametrize("midpoint", [0.15, 0.3])
+def test_a_response_from_the_photos_content_is_kept_only_if_it_is_clearly_not_srgb(midpoint):
+    codes, telling = np.arange(256) / 255, [40, 80, 180, 230, 255]
+    s_curve = midpoint * codes / (1 + midpoint - codes)
+    fitted = Converters.from_parameters(response_parameters(s_curve / s_curve[118]))
+    assert fitted.l2h(torch.tensor(codes[telling]).float()).numpy() == pytest.approx(s_curve[telling], rel=0.1)
+    nearly_srgb = srgb_to_linear(codes) ** 0.95
+    assert not response_parameters(nearly_srgb / nearly_srgb[118]).any()
+
+
+@pytest.mark.parametrize(
+    ("colour", "mid_grey_cd_m2", "landmarks", "is_sky"),
+    [
+        ((90, 140, 220), 2000, 0, True),
+        ((90, 140, 220), None, 0, True),
+        ((255, 255, 255), 2000, 0, True),
+        ((255, 255, 255), None, 0, False),  # as likely a ceiling
+        ((90, 140, 220), 30, 0, False),  # a room's exposure
+        ((90, 140, 220), 2000, 20, False),  # something that the model found
+    ],
+)
+def test_the_sky_is_told_from_walls_and_ceilings(colour, mid_grey_cd_m2, landmarks, is_sky):
+    random = np.random.default_rng(0)
+    picture = random.integers(120, size=(60, 80, 3), dtype=np.uint8)
+    picture[:20], picture[26:50, 60:] = colour, colour  # the second is a wall that reaches below the horizon
+    rises = np.linspace(0.5, -0.5, 60)[:, None].repeat(80, 1)
+    mask = sky_mask(picture, rises, random.uniform(0, 15, (landmarks, 3)), mid_grey_cd_m2)
+    assert (mask[:16] == is_sky).all()
+    assert not mask[20:].any()
 
 
 def test_without_exif_each_photos_exposure_is_learned_and_kept_out_of_the_scene(tmp_path):

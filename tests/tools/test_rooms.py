@@ -32,6 +32,7 @@ from tools.rooms.recipe import DEMO, Recipe
 from tools.rooms.room import Room, Site
 from tools.rooms.sparse import write_model
 from tools.rooms.tracer import Tracer, describe
+from tools.rooms.variety import vary
 from tools.rooms.views import View, plan_readings, plan_views
 
 REPOSITORY = Path(__file__).parents[2]
@@ -178,3 +179,19 @@ def test_the_shipped_demo_is_small_and_its_poses_reproject() -> None:
     assert model.num_reg_images() == len(list(DEMO_CAPTURE.glob("images/*.jpg"))) == DEMO.views
     assert model.num_points3D() > 2000
     assert model.compute_mean_reprojection_error() < 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_varied_room_keeps_its_furniture_and_some_light(seed: int) -> None:
+    plain = design_room(seed)
+    varied = vary(plain, seed)
+    assert all(a.mesh is b.mesh for a, b in zip(plain.surfaces, varied.surfaces, strict=True))
+    assert not np.allclose(plain.surfaces[0].albedo, varied.surfaces[0].albedo)
+    assert 0 < len(varied.lamps) <= len(plain.lamps)
+
+
+@pytest.mark.parametrize("response", ["srgb", "s-curve", "punchy"])
+def test_every_response_rises_from_black_to_the_clip_level(response) -> None:
+    curve = choose_camera(np.random.default_rng(0), response, 95).code_to_linear
+    assert (np.diff(curve) > 0).all()
+    assert curve[[0, -1]] == pytest.approx([0, 1])
