@@ -1,6 +1,7 @@
 """Tables as spreadsheets save them: any separator, letter case and column order, with titles and blank rows."""
 
 import csv
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,11 @@ def read_table(path: Path, layouts: Sequence[Sequence[str]], optional: Sequence[
         raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8") from error
     except csv.Error as error:
         raise InputError(f"{path}: not a readable table ({error})") from error
+
+
+def folded(name: str) -> str:
+    """A file's name without its letter case, or the way that its accents happen to be encoded."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _parse(path: Path, lines: list[str], layouts: Sequence[Sequence[str]], optional: Sequence[str]) -> Table:

@@ -10,7 +10,7 @@ import torch
 
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.hdr import read_hdr
-from panorama_hdr.files.tables import read_table
+from panorama_hdr.files.tables import folded, read_table
 from panorama_hdr.photometry.luminance import REC709, luminance_cd_m2
 from panorama_hdr.photometry.sphere import row_solid_angles
 
@@ -52,9 +52,9 @@ def list_panoramas(folder: Path) -> list[Entry]:
         raise InputError(f"{folder}: holds no .exr or .hdr panoramas, and no meters.csv for photos")
     if not (folder / INDEX).exists():
         return [Entry(path, "", path.stem) for path in paths]
-    by_name, entries = {name: path for path in paths for name in (path.stem, path.name)}, []
+    by_name, entries = {folded(name): path for path in paths for name in (path.stem, path.name)}, []
     for line, row in read_table(folder / INDEX, [("name",)], ("environment", "group"), 50_000_000).rows.items():
-        name, environment = row.get("name", ""), row.get("environment", "").casefold()
+        name, environment = folded(row.get("name", "")), row.get("environment", "").casefold()
         if name not in by_name:
             raise InputError(f"{folder / INDEX}, line {line}: there is no .exr or .hdr file named {name[:80]!r}")
         if environment and environment not in TYPICAL_MEDIAN_CD_M2:
