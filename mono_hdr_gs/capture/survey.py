@@ -14,7 +14,7 @@ from panorama_hdr.errors import InputError
 
 Vector3 = tuple[float, float, float]
 
-_SPREAD_VIEWS, _DARKEST_VIEWS = 120, 20
+_SPREAD_VIEWS, _DARKEST_VIEWS = 120, 20  # part of the run format: they say which photos have depth maps
 
 # The stored picture's direction that is up once EXIF orientations 1 to 8 are applied.
 _UPRIGHT = {1: (0, -1), 2: (0, -1), 3: (0, 1), 4: (0, 1), 5: (-1, 0), 6: (-1, 0), 7: (1, 0), 8: (1, 0)}

@@ -25,6 +25,7 @@ from mono_hdr_gs.training.state import TrainingState
 from mono_hdr_gs.training.trainer import Trainer
 
 _SHARE_OF_STEPS, _MIN_STEPS = 0.15, 300
+_SURELY_WHITE = 1.5  # a source's harmonics are on the scale of its overflow, and would darken plain white
 _TURN_RADIANS, _SHIFT = 0.15, 0.03  # standard deviations
 
 
@@ -66,6 +67,7 @@ def fit_for_viewers(run: Run, report: Callable[[int, int], None]) -> Gaussians:
     )
     views = _OwnViews(run, recipe)
     state = TrainingState.start(run.gaussians.map(torch.clone), len(views.cameras))
+    state.gaussians.harmonics.mul_(state.gaussians.colours.amin(0) < _SURELY_WHITE)
     state.gaussians.colours.clamp_(max=1)
     trainer = Trainer(views, CameraFit(state, [1.0] * len(views.cameras), Converters.identity()), recipe, state)
     for done in range(1, steps + 1):

@@ -1,6 +1,6 @@
-"""Making the Gaussians of a source in a wall or ceiling shine as its lobes do.
+"""Making the Gaussians of windows and small ceiling lamps shine as their lobes do.
 
-The photos see a ceiling lamp at a slant, and the few Gaussians that fit inside its outline do not widen as it does
+The photos see a downlight at a slant, and the few Gaussians that fit inside its outline do not widen as it does
 from below. A meter there would read low, so the first band of their harmonics makes up the difference.
 """
 
@@ -23,7 +23,7 @@ from panorama_hdr.photometry.luminance import REC709
 _SPOTS, _MAX_SOURCES, _MIN_SHARE = 20, 16, 0.01
 _SIDEWAYS, _DOWNWARD, _CLEARANCE = 0.35, 0.25, 0.15  # how far the spots stray from the cameras, and keep from walls
 _MAX_SLOPE, _SIDE_PX = 2.0, 64
-_MAX_CHANGE = 2.5
+_SMALL_AREA, _MAX_CHANGE = 0.01, 2.5
 
 
 @torch.no_grad()
@@ -32,8 +32,10 @@ def shape_beams(run: Run, surfaces: Surfaces, emitters: Emitters, lobe_luminance
     assert run.sources is not None
     gaussians, up = run.gaussians.map(torch.clone), np.array(run.survey.up)
     inferred, spots = np.flatnonzero(~emitters.measured), _spots(run, surfaces, unit)
-    flux = (np.eye(len(emitters))[inferred][:, emitters.sources] @ emitters.areas * lobe_luminance).sum(1)
-    notable = np.flatnonzero(emitters.mounted[inferred] & (flux > _MIN_SHARE * flux.sum()))
+    areas = np.eye(len(emitters))[inferred][:, emitters.sources] @ emitters.areas
+    flux, in_wall = (areas * lobe_luminance).sum(1), np.abs(emitters.axes[inferred] @ up) < 0.5
+    eligible = emitters.mounted[inferred] & (in_wall | (areas[:, 0] < _SMALL_AREA))
+    notable = np.flatnonzero(eligible & (flux > _MIN_SHARE * flux.sum()))
     luminance = gaussians.colours.new_tensor(REC709) @ overflow(gaussians.colours)
     for label in notable[np.argsort(-flux[notable])][: _MAX_SOURCES * bool(len(spots))]:
         source, members = inferred[label], run.sources.labels == label

@@ -25,6 +25,7 @@ _BRIGHT = 1.05  # reference clip levels
 _DEPTH_SLACK = 1.3
 _MIN_AGREEMENT = 0.35  # the share of the photos facing a source in which it clips; a glint moves between them
 _MIN_LOBE = 0.15  # bounds the area of a lobe that the photos saw only from its side
+_OVERHEAD_PRIORITY = 20  # a downlight matters more than a sun patch of many times its size
 _UPRIGHT = 0.5  # sine
 
 
@@ -74,21 +75,25 @@ def find_emitters(sightings: list[Sighting], planes: Planes, up: Array) -> Emitt
     shown_in = np.zeros(seen.shape, bool)
     shown_in[views, patches.members] = True
     clusters = patches.clusters(shown_in.sum(0) >= _MIN_AGREEMENT * seen.sum(0))
-    sources = _rank(clusters, shown, seen, shown_in, patches.kinds > 0)
+    eyes = np.array([sighting.camera.position for sighting in sightings])
+    heights = (points - eyes[views]) @ up
+    sources = _rank(clusters, shown, seen, shown_in, patches.kinds > 0, patches.mean(heights) > 0)
 
     count, kept = sources.max(initial=NO_SOURCE) + 1, sources != NO_SOURCE
     by_cell = sources[patches.members]
     whole = Cubes(np.arange(count + 1), by_cell - NO_SOURCE)
     sizes = np.sqrt(np.bincount(sources[kept], shown[kept], count))
     source_planes = planes.mounts(whole.mean(points, areas)[1:], sizes)
-    mounted, eyes = source_planes != NO_PLANE, np.array([sighting.camera.position for sighting in sightings])
-    above_eyes = whole.mean((points - eyes[views]) @ up, areas)[1:] > 0
+    mounted, above_eyes = source_planes != NO_PLANE, whole.mean(heights, areas)[1:] > 0
     axes = np.where(mounted[:, None], planes.normals_of(source_planes), np.outer(np.where(above_eyes, -1, 1), up))
 
     toward = eyes[:, None] - centres[kept]
     toward /= np.maximum(np.linalg.norm(toward, axis=-1, keepdims=True), 1e-9)
     strengths = lobes(toward, axes[sources[kept]], mounted[sources[kept]], up)
     strengths = (strengths * seen[:, kept, None]).sum(0) / seen[:, kept].sum(0)[:, None]
+    # Light per photo over area per photo: a cell on a source's edge has only part of its luminance.
+    recorded = _per_photo(whole, views, areas * (luminance - 1) * (clipped == 0)) / _per_photo(whole, views, areas)
+    is_measured = whole.mean(measured)[1:] > 0.5
     labels = [np.full(mask.shape, NO_SOURCE) for mask in masks]
     for view, (label, mask) in enumerate(zip(labels, masks, strict=True)):
         label[mask] = by_cell[views == view]
@@ -98,11 +103,18 @@ def find_emitters(sightings: list[Sighting], planes: Planes, up: Array) -> Emitt
         areas=shown[kept, None] / np.maximum(strengths, _MIN_LOBE),
         axes=axes,
         mounted=mounted,
-        measured=whole.mean(measured)[1:] > 0.5,
-        floors=whole.mean(luminance, areas)[1:],
+        measured=is_measured,
+        floors=np.where(is_measured, 1 + recorded, whole.mean(luminance, areas)[1:]),
         rims=whole.mean(rims, areas * (rims > 0))[1:],
         labels=labels,
     )
+
+
+def _per_photo(sources: Cubes, views: NDArray[np.int64], values: Array) -> Array:
+    """Each source's total of `values` in a photo that shows it well."""
+    totals = np.zeros((len(sources), views.max(initial=0) + 1))
+    np.add.at(totals, (sources.members, views), values)
+    return (np.square(totals).sum(1) / np.maximum(totals.sum(1), 1e-30))[1:]
 
 
 def _bright_cells(sighting: Sighting) -> NDArray[np.bool_]:
@@ -137,15 +149,24 @@ def _seen_unclipped(sightings: list[Sighting], points: Array, views: NDArray[np.
 
 
 def _rank(
-    clusters: NDArray[np.int64], shown: Array, seen: NDArray, shown_in: NDArray, measured: NDArray[np.bool_]
+    clusters: NDArray[np.int64],
+    shown: Array,
+    seen: NDArray,
+    shown_in: NDArray,
+    measured: NDArray[np.bool_],
+    overhead: NDArray[np.bool_],
 ) -> NDArray[np.int64]:
-    """Numbers the clusters that the photos agree on, largest first. `seen` and `shown_in` are [views, patches]."""
+    """Numbers the clusters that the photos agree on, largest first. `seen` and `shown_in` are [views, patches].
+
+    Clipped clusters beyond the limit join one of two more sources: those overhead, and the rest.
+    """
     groups = Cubes(*np.unique(clusters, return_inverse=True))
     facing, showing = (groups.mean(flags.T, shown) for flags in (seen, shown_in))
-    agreed = (showing > 0).sum(1) >= _MIN_AGREEMENT * (facing > 0.5).sum(1)
-    agreed &= (showing > 0).sum(1) > (groups.mean(measured) == 0)
-    order = np.argsort(-groups.total(shown), stable=True)
-    order = order[agreed[order]][:MAX_SOURCES]
+    clipped, high = groups.mean(measured) == 0, groups.mean(overhead) > 0.5
+    agreed = (showing > 0).sum(1) >= np.maximum(_MIN_AGREEMENT * (facing > 0.5).sum(1), 1 + clipped)
+    order = np.argsort(-groups.total(shown) * np.where(high, _OVERHEAD_PRIORITY, 1), stable=True)
+    order = order[agreed[order]]
     numbers = np.full(len(groups), NO_SOURCE)
-    numbers[order] = np.arange(len(order))
-    return numbers[groups.members]
+    numbers[order] = np.where(clipped[order], MAX_SOURCES - 1 - high[order], NO_SOURCE)
+    numbers[order[: MAX_SOURCES - 2]] = np.arange(len(order))[: MAX_SOURCES - 2]
+    return np.unique(np.append(numbers, NO_SOURCE), return_inverse=True)[1][groups.members] + NO_SOURCE

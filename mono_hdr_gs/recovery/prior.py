@@ -15,6 +15,7 @@ _NETWORK_RANGE, _NETWORK_WEIGHT = (0.1, 1000.0), 0.4
 
 # Standard deviations of logarithms.
 _OWN, _SHARED, _LOBE, _MEASURED = 1.0, 0.8, 1.0, 0.1
+_WINDOW_DOUBT = 0.6  # a share of those; the network reads windows better than lamps
 _MAX_LIKENESS = 0.9
 
 
@@ -28,7 +29,7 @@ class Prior:
 
 
 def expect(emitters: Emitters, network_excess: Array, enclosed: bool, up: Array) -> Prior:
-    """In a room, a source's size and place count along with the network. In the open, the network stands alone."""
+    """The network stands alone on daylight. For a lamp in a room, its size and place count too."""
     count, rise = len(emitters), emitters.axes @ up
     areas = np.bincount(emitters.sources, emitters.areas[:, 1], count)
     window, lit = emitters.mounted & (np.abs(rise) < 0.5), rise > 0.5
@@ -37,7 +38,7 @@ def expect(emitters: Emitters, network_excess: Array, enclosed: bool, up: Array)
     logs = np.select([window, lit], [np.log(_WINDOW), np.log(_LIT_SURFACE)], lamp)
     logs = logs if enclosed else np.full(count, np.log(_LIT_SURFACE))
     suggested = np.log(np.clip(network_excess, *_NETWORK_RANGE))
-    logs += np.nan_to_num(suggested - logs) * (_NETWORK_WEIGHT if enclosed else 1)
+    logs += np.nan_to_num(suggested - logs) * np.where(enclosed & ~window, _NETWORK_WEIGHT, 1)
     recorded = np.maximum(emitters.floors - 1, 0.01)
     logs = np.log(np.where(emitters.measured, recorded, np.exp(logs) + recorded))
     lobe_shares = np.where((emitters.mounted & ~window)[:, None], [0.9, 0.1], 0.5)
@@ -50,9 +51,10 @@ def expect(emitters: Emitters, network_excess: Array, enclosed: bool, up: Array)
     likeness = _MAX_LIKENESS * np.exp(-np.square(traits[:, None] - traits).sum(-1) / 2) + (1 - _MAX_LIKENESS) * np.eye(
         count
     )
+    doubt = np.where(window & np.isfinite(network_excess), _WINDOW_DOUBT, 1)
     free = np.outer(~emitters.measured, ~emitters.measured)
-    whole = free * (_OWN**2 * likeness + _SHARED**2)
-    lobes = np.where(free, _LOBE**2 * likeness, _MEASURED**2 * np.eye(count))
+    whole = free * (_OWN**2 * likeness + _SHARED**2) * np.outer(doubt, doubt)
+    lobes = np.where(free, _LOBE**2 * likeness * np.outer(doubt, doubt), _MEASURED**2 * np.eye(count))
     covariance = np.kron(whole, np.ones((2, 2))) + np.kron(lobes, np.eye(2))
     split = np.kron(np.diag(emitters.measured), [[1, -1], [-1, 1]])  # a measured source's lobes may still trade
     return Prior(logs[:, None] + np.log(lobe_shares), covariance + 0.5**2 * split, likeness)

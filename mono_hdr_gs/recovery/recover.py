@@ -12,10 +12,11 @@ from mono_hdr_gs.recovery.beams import shape_beams
 from mono_hdr_gs.recovery.emitters import Emitters, find_emitters
 from mono_hdr_gs.recovery.network_prior import network_excess
 from mono_hdr_gs.recovery.prior import expect
-from mono_hdr_gs.recovery.refit import SourceView, fit_overflow
+from mono_hdr_gs.recovery.refit import fit_overflow
 from mono_hdr_gs.recovery.sightings import Array, Sighting, sight, source_pixels, typical_depth
 from mono_hdr_gs.recovery.solve import estimate_sources
 from mono_hdr_gs.recovery.surfaces import Surfaces, find_surfaces
+from mono_hdr_gs.recovery.targets import make_target
 from mono_hdr_gs.recovery.transport import gather
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.scene.sources import NO_SOURCE, Sources
@@ -40,7 +41,7 @@ def recover_light(run: Run, photos: Pictures, level: int, report: Callable[[int,
     sightings = [sighting.in_units_of(unit) for sighting in sightings]
     surfaces = find_surfaces(sightings, up)
     emitters = find_emitters(sightings, surfaces.planes, up)
-    if emitters.measured.all():
+    if not len(emitters):
         report(steps, steps)
         return run
     receivers, enclosed = surfaces.receivers, _is_enclosed(surfaces, emitters, sightings, up)
@@ -48,14 +49,16 @@ def recover_light(run: Run, photos: Pictures, level: int, report: Callable[[int,
     prior = expect(emitters, network_excess(run, emitters, unit), enclosed, up)
     estimate = estimate_sources(receivers, light, emitters, prior, up)
 
-    numbers = np.append(np.where(emitters.measured, NO_SOURCE, np.cumsum(~emitters.measured) - 1), NO_SOURCE)
-    showing = [
-        SourceView(view, photos.cameras[view][level], partial(photos.read, view, level), numbers[labels])
+    radiance = np.full((len(emitters), 3), np.nan)
+    radiance[~emitters.measured] = estimate.radiance
+    targets = [
+        make_target(run, view, photos.cameras[view][level], partial(photos.read, view, level), labels, radiance)
         for view, labels in zip(views, emitters.labels, strict=True)
-        if (numbers[labels] != NO_SOURCE).any()
+        if (labels != NO_SOURCE).any()
     ]
-    gaussians, labels = fit_overflow(run, showing, estimate.radiance, steps, lambda done: report(done, steps))
-    run = replace(run, gaussians=gaussians, sources=Sources(labels, estimate.covariance))
+    gaussians, labels = fit_overflow(run, targets, len(emitters), steps, lambda done: report(done, steps))
+    numbers = np.append(np.where(emitters.measured, NO_SOURCE, np.cumsum(~emitters.measured) - 1), NO_SOURCE)
+    run = replace(run, gaussians=gaussians, sources=Sources(labels.new_tensor(numbers)[labels], estimate.covariance))
     return replace(run, gaussians=shape_beams(run, surfaces, emitters, estimate.lobes, unit)) if enclosed else run
 
 

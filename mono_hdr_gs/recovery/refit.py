@@ -5,19 +5,16 @@ on a source's edge are split, only those well inside are brightened, and all aro
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import cv2
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from mono_hdr_gs.capture.pixels import Planes
 from mono_hdr_gs.raster.devices import rasterise
-from mono_hdr_gs.raster.interface import Gaussians, Pinhole
+from mono_hdr_gs.raster.interface import Gaussians
 from mono_hdr_gs.raster.weights import blend_weights
-from mono_hdr_gs.recovery.sightings import Array, source_pixels
+from mono_hdr_gs.recovery.targets import Target
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.scene.sources import NO_SOURCE, brightened, overflow, with_overflow
 from mono_hdr_gs.training.adam import Slot, adam_step, corrected_rate
@@ -28,77 +25,48 @@ from panorama_hdr.photometry.luminance import REC709
 
 _SPLIT_ROUNDS, _SPLIT_SHARE = 3, 0.06  # of all the Gaussians, in each round
 _MIN_SPLIT_PX = 0.7
-_SPILL = 0.15  # the light, in clip levels, that a Gaussian may put outside its source before fitting
-_SOURCE_WEIGHT, _RIM_WEIGHT, _TOTAL_WEIGHT = 0.15, 0.3, 2.0
+_SPILL = 0.08  # the light, in clip levels, that a Gaussian may put outside its source before fitting
+_SOURCE_WEIGHT, _TOTAL_WEIGHT = 0.06, 4.0
 _RATES = {"means": 2e-4, "rotations": 4e-3, "log_scales": 2e-2, "opacity_logits": 4e-2, "colours": 4e-3}
 _FINAL_RATE_SHARE, _SSIM_WEIGHT, _BACKGROUND = 0.1, 0.2, (0.1, 0.1, 0.1)
-_SURROUND_PX = 4
-
-
-@dataclass(frozen=True)
-class SourceView:
-    """A training photo that shows a source."""
-
-    index: int  # among the training views
-    camera: Pinhole
-    read: Callable[[], Planes]
-    cell_labels: NDArray[np.int64]  # [h, w] as in `Emitters.labels`, for the sources to be inferred
-
-
-@dataclass(frozen=True)
-class _Target:
-    view: SourceView
-    pixels: Tensor  # [M] flat indices of the sources' pixels
-    labels: Tensor  # [M]
-    weights: Tensor  # [M] low on the rim, where a pixel is only partly source
-    surround: Tensor  # flat indices of those pixels and their neighbours
-    nearest_labels: Tensor  # [h, w] for every cell
+_NEAR_SHARE = 0.01
+_SHORT = 1.2  # a source drawn within this factor of its light keeps the detail that training gave it
 
 
 def fit_overflow(
-    run: Run, views: list[SourceView], radiance: Array, steps: int, report: Callable[[int], None]
+    run: Run, targets: list[Target], sources: int, steps: int, report: Callable[[int], None]
 ) -> tuple[Gaussians, Tensor]:
-    """Gaussians whose sources have this `radiance` [K, 3], and each one's source. `report` counts the steps."""
-    targets = [_target(view, run.gaussians.device) for view in views]
-    wanted = run.gaussians.means.new_tensor(radiance.T)
-    state = TrainingState.start(run.gaussians, 0)
+    """Gaussians that meet the targets, and each one's source. `report` counts the steps."""
+    drawn, wanted, counts = _totals(run, targets, sources)
+    levels = torch.where(wanted[1] > _SHORT * drawn[1], wanted / counts.clamp(min=1), 1).clamp(min=1)
+    state = TrainingState.start(run.gaussians.map(torch.clone), 0)
     for _ in range(_SPLIT_ROUNDS):
-        _split_edges(state, targets, wanted)
+        _split_edges(state, targets, levels)
     inside, near, labels, _ = _membership(state.gaussians, targets)
-    _brighten_interiors(state.gaussians, inside, wanted[:, labels])
-    _fit(run, state, targets, wanted, near > 0.01, steps, report)
+    _brighten_interiors(state.gaussians, inside, levels[:, labels])
+    _fit(run, state, targets, sources, near > _NEAR_SHARE, steps, report)
+
     inside, _, labels, _ = _membership(state.gaussians, targets)
     labels = torch.where((inside > 0.1) & overflow(state.gaussians.colours).any(0), labels, NO_SOURCE)
-    return brightened(
-        state.gaussians, labels, _shortfall(replace(run, gaussians=state.gaussians), targets, wanted)
-    ), labels
+    drawn, wanted, counts = _totals(replace(run, gaussians=state.gaussians), targets, sources)
+    excess = (drawn.new_tensor(REC709) @ torch.stack([wanted, drawn]) - counts).clamp(min=0) + 0.1 * counts + 1
+    return brightened(state.gaussians, labels, (excess[0] / excess[1]).clamp(0.5, 2).cpu().numpy()), labels
 
 
-def _target(view: SourceView, device: torch.device) -> _Target:
-    size = view.camera.width, view.camera.height
-    unlabelled = (view.cell_labels == NO_SOURCE).astype(np.uint8)
-    nearest = cv2.distanceTransformWithLabels(unlabelled, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
-    labels = cv2.resize(view.cell_labels.astype(np.int16), size, interpolation=cv2.INTER_NEAREST_EXACT)
-    mask = (source_pixels(view.read()) & (labels != NO_SOURCE)).view(np.uint8)
-    pixels = np.flatnonzero(mask)
-    weights = np.where(cv2.erode(mask, np.ones((3, 3))).ravel()[pixels], 1, _RIM_WEIGHT).astype(np.float32)
-    surround = np.flatnonzero(cv2.dilate(mask, np.ones((2 * _SURROUND_PX + 1,) * 2)))
-    parts = (
-        pixels,
-        labels.ravel()[pixels].astype(np.int64),
-        weights,
-        surround,
-        view.cell_labels[unlabelled == 0][nearest - 1],
-    )
-    return _Target(view, *(torch.from_numpy(part).to(device) for part in parts))
+@torch.no_grad()
+def _totals(run: Run, targets: list[Target], sources: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Over all the photos: each source's light [3, K] as drawn and as wanted, and its number of pixels [K]."""
+    totals = [t.totals(rasterise(run.gaussians, run.converters.l2h, t.camera).image, sources) for t in targets]
+    drawn, wanted = torch.stack(totals).sum(0)
+    return drawn, wanted, torch.cat([target.labels for target in targets]).bincount(minlength=sources)
 
 
-def _membership(gaussians: Gaussians, targets: list[_Target]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _membership(gaussians: Gaussians, targets: list[Target]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """For each Gaussian: the shares of its weight on and near the sources, its source, and its most pixels on it."""
     totals, most = torch.zeros_like(gaussians.colours), torch.zeros_like(gaussians.colours[0])
     labels = torch.zeros_like(most, dtype=torch.int64)
     for target in targets:
-        camera, (rows, columns) = target.view.camera, target.nearest_labels.shape
+        camera, (rows, columns) = target.camera, target.nearest_labels.shape
         masks = gaussians.means.new_zeros(3, camera.height * camera.width)
         masks[0, target.pixels], masks[1, target.surround], masks[2] = 1, 1, 1
         weights = blend_weights(gaussians, lambda draw: draw(camera).image.flatten() @ masks.flatten())  # noqa: B023
@@ -111,7 +79,7 @@ def _membership(gaussians: Gaussians, targets: list[_Target]) -> tuple[Tensor, T
     return inside, near, labels, most
 
 
-def _split_edges(state: TrainingState, targets: list[_Target], wanted: Tensor) -> None:
+def _split_edges(state: TrainingState, targets: list[Target], wanted: Tensor) -> None:
     inside, _, labels, most_px = _membership(state.gaussians, targets)
     brightness = wanted[1, labels]
     spilling = (inside > 0.3) & ((1 - inside) * brightness > _SPILL) & (most_px > _MIN_SPLIT_PX)
@@ -130,25 +98,24 @@ def _brighten_interiors(gaussians: Gaussians, inside: Tensor, wanted: Tensor) ->
 def _fit(
     run: Run,
     state: TrainingState,
-    targets: list[_Target],
-    wanted: Tensor,
+    targets: list[Target],
+    sources: int,
     movable: Tensor,
     steps: int,
     report: Callable[[int], None],
 ) -> None:
     random, device = np.random.default_rng(0), state.gaussians.device
     order = np.concatenate([random.permutation(len(targets)) for _ in range(-(-steps // len(targets)))])
-    vignetting = wanted.new_tensor(run.converters.vignetting)
+    vignetting = state.gaussians.means.new_tensor(run.converters.vignetting)
     momenta, variances = state.momentum.named(), state.variance.named()
     for step, target in enumerate(targets[index] for index in order[:steps]):
         tensors = {name: t.detach().requires_grad_(name in _RATES) for name, t in state.gaussians.named().items()}
-        frame = rasterise(Gaussians(**tensors), run.converters.l2h, target.view.camera, _BACKGROUND)
-        gain = frame.image.new_tensor(run.gain(run.survey.training_views[target.view.index]))
-        photo = torch.from_numpy(target.view.read()).to(device)
+        frame = rasterise(Gaussians(**tensors), run.converters.l2h, target.camera, _BACKGROUND)
+        photo = torch.from_numpy(target.read()).to(device)
         loss = photo_loss(
-            frame.image, run.converters.h2l_curve, gain, vignetting, target.view.camera, photo, _SSIM_WEIGHT
+            frame.image, run.converters.h2l_curve, target.gain, vignetting, target.camera, photo, _SSIM_WEIGHT
         )
-        loss = loss + _SOURCE_WEIGHT * _source_loss(frame.image, target, wanted)
+        loss = loss + _SOURCE_WEIGHT * _source_loss(frame.image, target, sources)
         gradients = torch.autograd.grad(loss, [tensors[name] for name in _RATES])
         easing = corrected_rate(_FINAL_RATE_SHARE ** ((step / steps) ** 2), step + 1)
         slots = [
@@ -159,22 +126,9 @@ def _fit(
         report(step + 1)
 
 
-def _source_loss(image: Tensor, target: _Target, wanted: Tensor) -> Tensor:
-    """The error in stops of each pixel, and of each source's total, which is what lux depends on."""
-    ratios = image.flatten(1)[:, target.pixels].clamp(min=0.1) / wanted[:, target.labels]
-    counts = target.labels.bincount(minlength=wanted.shape[1])
-    means = (torch.zeros_like(wanted).index_add(1, target.labels, ratios) + 1e-3) / (counts + 1e-3)
-    return (
-        (ratios.log().abs() * target.weights).sum() + _TOTAL_WEIGHT * (means.log().abs() * counts).sum()
-    ) / image.numel()
-
-
-@torch.no_grad()
-def _shortfall(run: Run, targets: list[_Target], wanted: Tensor) -> Array:
-    """The factor [K] on each source's overflow that makes its light over all the photos what is wanted."""
-    weights, sums = wanted.new_tensor(REC709), wanted.new_zeros(2, wanted.shape[1])
-    for target in targets:
-        image = rasterise(run.gaussians, run.converters.l2h, target.view.camera).image
-        pair = torch.stack([wanted[:, target.labels], image.flatten(1)[:, target.pixels]])
-        sums.index_add_(1, target.labels, weights @ (pair - 1).clamp(min=0))
-    return ((sums[0] + 1) / (sums[1] + 1)).clamp(0.5, 2).cpu().numpy()
+def _source_loss(image: Tensor, target: Target, sources: int) -> Tensor:
+    """The log error of each pixel, and of each source's total, which is what lux depends on."""
+    errors = (image.flatten(1)[:, target.aimed].clamp(min=0.1) / target.radiance).log().abs()
+    drawn, wanted = target.totals(image, sources).clamp(min=0.1)
+    total_errors = (drawn / wanted).log().abs() * target.labels.bincount(minlength=sources)
+    return ((errors * target.weights).sum() + _TOTAL_WEIGHT * total_errors.sum()) / image.numel()

@@ -84,7 +84,7 @@ def sight(run: Run, view: int, camera: Pinhole, photo: Planes) -> Sighting:
     def depths(weighted_nearness: NDArray, weights: NDArray) -> Array:
         return np.clip(averaged(weights) / np.maximum(averaged(weighted_nearness), 1e-30) - 1, 1e-3, _MAX_DEPTH)
 
-    linear = run.converters.l2h(torch.linspace(0, 1, 256, device=gaussians.device)).cpu().numpy()
+    linear = run.converters.linear_of_code
     mask = source_pixels(photo)
     clipped, favoured = averaged(mask), mask + np.float32(1e-3)
     exposure = gain * run.converters.falloff(cells)[..., None]

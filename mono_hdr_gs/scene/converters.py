@@ -89,6 +89,11 @@ class Converters:
         return self._codes.take(levels.astype(np.uint16))
 
     @cached_property
+    def linear_of_code(self) -> NDArray[np.float32]:
+        """The radiance [256] that each 8-bit code stands for at the reference exposure."""
+        return self.l2h(torch.linspace(0, 1, 256, device=self.black_level.device)).cpu().numpy()
+
+    @cached_property
     def _codes(self) -> NDArray[np.uint8]:
         levels = torch.linspace(0, _BRIGHTEST, _LEVELS, device=self.black_level.device)
         return (255 * self.h2l(levels, 1)).round().byte().cpu().numpy()

@@ -52,16 +52,8 @@ def torch_photo_loss(
 
 class _FusedLoss(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        radiance: Tensor,
-        curve: Tensor,
-        gain: Tensor,
-        vignetting: Tensor,
-        camera: Pinhole,
-        photo: Tensor,
-        ssim_weight: float,
-    ) -> Tensor:
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        radiance, curve, gain, vignetting, camera, photo, ssim_weight = arguments
         jobs = 3 * -(-radiance.shape[1] // BAND_ROWS)
         sums, ctx.by_radiance = np.zeros((jobs, 3)), torch.from_numpy(aligned_empty(*radiance.shape))
         ctx.by_curve = torch.zeros(jobs * ctx.needs_input_grad[1], len(curve))

@@ -46,8 +46,9 @@ def places(value):
     return [place for key in keys for place in [(value, key), *places(value[key])]]
 
 
-def test_any_wrong_value_in_a_manifest_gives_a_picture_or_a_message(tmp_path):
-    folder, manifest = shutil.copytree(SAVED, tmp_path / "run"), json.loads((SAVED / "run.json").read_text())
+@pytest.mark.parametrize("saved", [SAVED, SAVED.with_name("format_2")])
+def test_any_wrong_value_in_a_manifest_gives_a_picture_or_a_message(tmp_path, saved):
+    folder, manifest = shutil.copytree(saved, tmp_path / "run"), json.loads((saved / "run.json").read_text())
     refused = 0
     for container, key in places(manifest):
         original = container[key]

@@ -67,6 +67,14 @@ def test_a_darker_room_that_photographs_as_bright_has_a_brighter_lamp(lit, room,
     assert reading.lux == pytest.approx(scenes.true_lux(SPOTS[0], UP, dark), rel=0.25)
 
 
+@pytest.mark.parametrize(("stops", "measured"), [(-6, True), (-3, False)])
+def test_a_few_dark_shots_measure_the_lamp_only_if_it_does_not_clip_in_them(room, tmp_path, stops, measured):
+    scene = scenes.write_capture(tmp_path / "scene", views=60, camera=CAMERA, room=room, stops=(0, 0, 0, 0, stops))
+    reading = mono_hdr_gs.measure_lux(mono_hdr_gs.train(scene, tmp_path / "run", steps=1200), SPOTS[1], normal=UP)
+    assert reading.lux == pytest.approx(scenes.true_lux(SPOTS[1], UP, room), rel=0.1 if measured else 0.25)
+    assert (reading.measured_share > 0.9) == measured
+
+
 def test_the_recovered_lamp_has_no_halo_in_new_views(lit, room):
     for position in ((0.2, -0.2, 0.3), (-0.6, 0.1, -0.4)):
         rotation = scenes.looking(np.subtract((0, 1.3, 0), position))
