@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mono_hdr_gs.recovery.sightings import Array
 
 _WHITE, _WHITE_SCALE, _WHITE_WEIGHT = np.log(0.9), 0.1, 30.0
-_CEILING_SCALE, _CEILING_WEIGHT = 0.3, 20.0
+_CEILING_SCALE, _CEILING_WEIGHT = 0.3, 12.0
 _DARKEST_ROOM, _DARKEST_DEVIATION = np.log(0.2), 0.04  # the wall that a runaway meets
 _ITERATIONS = 20
 

@@ -11,10 +11,10 @@ from mono_hdr_gs.recovery.sightings import Array
 _LIT_SURFACE, _WINDOW, _LAMP = 1.0, 5.0, 15.0
 _LAMP_AREA, _LAMP_EXPONENT, _SMALLEST_AREA = 0.03, -0.4, 5e-4  # smaller fittings are brighter
 _SHARP_RIM, _SOFT_RIM, _SOFT_DROP = 0.3, 0.7, 3.0  # what fades gently into clipping is barely over it
-_NETWORK_RANGE, _NETWORK_WEIGHT = (0.1, 1000.0), 0.4
+_NETWORK_RANGE, _NETWORK_WEIGHT = (0.1, 1000.0), 0.5
 
 # Standard deviations of logarithms.
-_OWN, _SHARED, _LOBE, _MEASURED = 1.0, 0.8, 1.0, 0.1
+_OWN, _SHARED, _LOBE, _MEASURED = 1.0, 0.8, 1.3, 0.1
 _WINDOW_DOUBT = 0.6  # a share of those; the network reads windows better than lamps
 _MAX_LIKENESS = 0.9
 

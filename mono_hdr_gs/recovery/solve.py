@@ -20,7 +20,7 @@ MAX_LUMINANCE = 5000.0  # clip levels
 
 _OBSERVATIONS = 200.0  # the independent pairs that a well seen room is worth
 _WELL_SEEN = 0.3  # its share of patches that are enclosed and free of shadow
-_ROUGH = 0.2
+_ROUGH = 0.25
 _MEAN_ALBEDO, _MEAN_ALBEDO_DEVIATION = 0.42, 0.35
 _CANDIDATES, _PAIRS = 120_000, 4000
 _TINT_DEVIATION, _GREY_DEVIATION = 0.2, 0.25
@@ -34,15 +34,14 @@ class _Pairing:
     reach: float  # how far apart two patches of a plane may be
     scale: float  # the difference in log albedo that marks a pair as two materials
     shadow: float  # the share of its direct light that a patch may lose to shadows, which are coarse
-    across: float  # the weight of pairs on different walls, against those on one plane
 
 
 _PAIRINGS = (
-    _Pairing(0.07, 1.0, 0.12, 0.3, 0.05),
-    _Pairing(0.05, 3.0, 0.18, 0.2, 0.0),
-    _Pairing(0.10, 0.6, 0.15, 0.4, 0.1),
-    _Pairing(0.05, 1.0, 0.09, 0.4, 0.2),
-    _Pairing(0.12, 2.0, 0.22, 0.2, 0.1),
+    _Pairing(0.07, 1.0, 0.12, 0.3),
+    _Pairing(0.05, 3.0, 0.18, 0.2),
+    _Pairing(0.10, 0.6, 0.15, 0.4),
+    _Pairing(0.05, 1.0, 0.09, 0.4),
+    _Pairing(0.12, 2.0, 0.22, 0.2),
 )
 
 
@@ -105,8 +104,7 @@ def _shading(receivers: Receivers, light: Irradiance, guess: Array, pairing: _Pa
     alike = np.exp(-np.square((hues[a] - hues[b]) / pairing.hue).sum(1) / 2) * plain[a] * plain[b]
     parallel = np.einsum("ij,ij->i", receivers.normals[a], receivers.normals[b]) > 0.9
     nearness = (1 + np.square(receivers.points[a] - receivers.points[b]).sum(1) / pairing.reach**2) ** -2
-    within, across = alike * parallel * nearness, alike * ~parallel * (np.maximum(abs(rise[a]), abs(rise[b])) < 0.5)
-    chances = within / (within.sum() + 1e-30) + pairing.across * across / (across.sum() + 1e-30) + 1e-30
+    chances = alike * parallel * nearness + 1e-30  # different walls too often have different paint
 
     # A scene that is open, or mostly in shadow, has little to say, and the prior then stands.
     evidence = min(1.0, trust.mean() / _WELL_SEEN)

@@ -13,7 +13,7 @@ from panorama_hdr.network.model import load_network
 
 _PHOTOS, _MAX_PIXELS = 24, 100e6
 _TELLING_CODES = slice(20, 251)
-_NEAR_SRGB_STOPS, _FAR_FROM_SRGB_STOPS = 0.2, 0.3  # root mean square; the network errs by about the first
+_NEAR_SRGB_STOPS, _FAR_FROM_SRGB_STOPS = 0.22, 0.34  # root mean square; the network errs by about the first
 
 
 def response_from_content(capture: Capture) -> Tensor:
