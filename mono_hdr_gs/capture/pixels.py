@@ -19,7 +19,7 @@ from panorama_hdr.camera.response import linear_to_srgb, srgb_to_linear
 from panorama_hdr.files.photos import read_photo
 
 CLIPPED_CODE = 250  # JPEG noise scatters clipped pixels this far below 255
-OUTSIDE = 8  # in the flags plane, above one bit for each clipped channel
+ALL_CLIPPED, OUTSIDE = 7, 8  # in the flags plane, which has one bit for each clipped channel
 
 Planes = NDArray[np.uint8]  # [4, H, W]: red, green, blue and flags
 

@@ -11,12 +11,13 @@ from mono_hdr_gs.recovery.sightings import Array
 _LIT_SURFACE, _WINDOW, _LAMP = 1.0, 5.0, 15.0
 _LAMP_AREA, _LAMP_EXPONENT, _SMALLEST_AREA = 0.03, -0.4, 5e-4  # smaller fittings are brighter
 _SHARP_RIM, _SOFT_RIM, _SOFT_DROP = 0.3, 0.7, 3.0  # what fades gently into clipping is barely over it
+_PANEL_SHARE = 0.9  # of a lamp in the ceiling
 _NETWORK_RANGE, _NETWORK_WEIGHT = (0.1, 1000.0), 0.5
 
 # Standard deviations of logarithms.
 _OWN, _SHARED, _LOBE, _MEASURED = 1.0, 0.8, 1.3, 0.1
 _WINDOW_DOUBT = 0.6  # a share of those; the network reads windows better than lamps
-_MAX_LIKENESS = 0.9
+_MAX_LIKENESS, _SAME_SIZE, _SAME_HEIGHT, _SAME_RIM = 0.985, 1.0, 0.1, 0.8
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,17 @@ def expect(emitters: Emitters, network_excess: Array, enclosed: bool, up: Array)
     logs += np.nan_to_num(suggested - logs) * np.where(enclosed & ~window, _NETWORK_WEIGHT, 1)
     recorded = np.maximum(emitters.floors - 1, 0.01)
     logs = np.log(np.where(emitters.measured, recorded, np.exp(logs) + recorded))
-    lobe_shares = np.where((emitters.mounted & ~window)[:, None], [0.9, 0.1], 0.5)
+    lobe_shares = np.where((emitters.mounted & ~window)[:, None], [_PANEL_SHARE, 1 - _PANEL_SHARE], 0.5)
 
     # Fittings of one size at one height are usually of one kind.
     heights = np.bincount(emitters.sources, emitters.points @ up) / np.bincount(emitters.sources)
     traits = np.column_stack(
-        [np.log(areas) / 0.6 * ~window, heights / 0.1 * ~window, 3 * emitters.axes, emitters.rims / 0.3]
+        [
+            np.log(areas) / _SAME_SIZE * ~window,
+            heights / _SAME_HEIGHT * ~window,
+            3 * emitters.axes,
+            emitters.rims / _SAME_RIM,
+        ]
     )
     likeness = _MAX_LIKENESS * np.exp(-np.square(traits[:, None] - traits).sum(-1) / 2) + (1 - _MAX_LIKENESS) * np.eye(
         count

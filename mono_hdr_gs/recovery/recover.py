@@ -1,13 +1,15 @@
 """From a trained scene and its photos to a scene whose clipped sources have their true brightness."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
 
+from mono_hdr_gs.capture.pixels import Planes
 from mono_hdr_gs.lighting.coverage import draw_depth_maps
+from mono_hdr_gs.raster.interface import Pinhole
 from mono_hdr_gs.recovery.beams import shape_beams
 from mono_hdr_gs.recovery.emitters import Emitters, find_emitters
 from mono_hdr_gs.recovery.network_prior import network_excess
@@ -23,43 +25,64 @@ from mono_hdr_gs.scene.sources import NO_SOURCE, Sources
 from mono_hdr_gs.training.trainer import Pictures
 
 _MIN_CLIPPED_SHARE = 2e-5  # of all the pixels
+_MIN_ADDED_SHARE = 0.005  # of the light in the photos
 _MIN_RECEIVERS, _MIN_ENCLOSURE = 50, 0.65
-_SHARE_OF_STEPS, _MAX_STEPS = 0.08, 600
+_SHARE_OF_STEPS, _MAX_STEPS, _MAX_PIXEL_STEPS, _MAX_TARGETS = 0.12, 600, 250e6, 60
 
 
 def recover_light(run: Run, photos: Pictures, level: int, report: Callable[[int, int], None]) -> Run:
     """`level` is that of the largest photos. `report` is called with the steps done and the steps in all."""
     unlabelled = torch.full_like(run.gaussians.means[0], NO_SOURCE, dtype=torch.int64)
     run = replace(run, sources=Sources(unlabelled, np.zeros((0, 0))), depth_maps=draw_depth_maps(run))
-    views = run.survey.depth_views
-    if np.mean([source_pixels(photos.read(view, level)).mean() for view in views]) < _MIN_CLIPPED_SHARE:
+    shots = [(view, photos.cameras[view][level], partial(photos.read, view, level)) for view in run.survey.depth_views]
+    if np.mean([source_pixels(read()).mean() for _, _, read in shots]) < _MIN_CLIPPED_SHARE:
         return run
-    steps, up = 1 + min(round(_SHARE_OF_STEPS * run.steps), _MAX_STEPS), np.array(run.survey.up)
-    report(0, steps)
-    sightings = [sight(run, view, photos.cameras[view][level], photos.read(view, level)) for view in views]
-    unit = typical_depth(sightings)
+    pixels = np.mean([camera.width * camera.height for _, camera, _ in shots])
+    steps = 1 + round(min(_SHARE_OF_STEPS * run.steps, _MAX_STEPS, max(_MAX_PIXEL_STEPS / pixels, 2 * _MAX_TARGETS)))
+    report(0, steps + 1)
+    run = _recover(run, shots, steps, lambda done: report(done, steps + 1))
+    report(steps + 1, steps + 1)
+    return run
+
+
+def _recover(
+    run: Run, shots: Sequence[tuple[int, Pinhole, Callable[[], Planes]]], steps: int, report: Callable[[int], None]
+) -> Run:
+    sightings = [sight(run, view, camera, read()) for view, camera, read in shots]
+    unit, up = typical_depth(sightings), np.array(run.survey.up)
     sightings = [sighting.in_units_of(unit) for sighting in sightings]
     surfaces = find_surfaces(sightings, up)
-    emitters = find_emitters(sightings, surfaces.planes, up)
-    if not len(emitters):
-        report(steps, steps)
+    if not len(emitters := find_emitters(sightings, surfaces.planes, up)):
         return run
     receivers, enclosed = surfaces.receivers, _is_enclosed(surfaces, emitters, sightings, up)
     light = gather(surfaces, emitters, receivers.points, receivers.normals, up) if enclosed else None
     prior = expect(emitters, network_excess(run, emitters, unit), enclosed, up)
     estimate = estimate_sources(receivers, light, emitters, prior, up)
-
     radiance = np.full((len(emitters), 3), np.nan)
     radiance[~emitters.measured] = estimate.radiance
-    targets = [
-        make_target(run, view, photos.cameras[view][level], partial(photos.read, view, level), labels, radiance)
-        for view, labels in zip(views, emitters.labels, strict=True)
-        if (labels != NO_SOURCE).any()
-    ]
-    gaussians, labels = fit_overflow(run, targets, len(emitters), steps, lambda done: report(done, steps))
+    if _added_share(sightings, emitters, np.fmax(radiance[:, 1], emitters.floors)) < _MIN_ADDED_SHARE:
+        return run
+
+    chosen = _best_views(sightings, emitters)
+    targets = [make_target(run, *shots[index], emitters.labels[index], radiance) for index in chosen]
+    gaussians, labels = fit_overflow(run, targets, len(emitters), steps, report)
     numbers = np.append(np.where(emitters.measured, NO_SOURCE, np.cumsum(~emitters.measured) - 1), NO_SOURCE)
     run = replace(run, gaussians=gaussians, sources=Sources(labels.new_tensor(numbers)[labels], estimate.covariance))
     return replace(run, gaussians=shape_beams(run, surfaces, emitters, estimate.lobes, unit)) if enclosed else run
+
+
+def _added_share(sightings: list[Sighting], emitters: Emitters, luminance: Array) -> float:
+    """The light that sources of this `luminance` [K] add to the photos, against what those recorded."""
+    excess = np.append(luminance - 1, 0)
+    added = sum((excess[labels] * s.clipped).sum() for s, labels in zip(sightings, emitters.labels, strict=True))
+    return float(added / sum(sighting.radiance[..., 1].sum() for sighting in sightings))
+
+
+def _best_views(sightings: list[Sighting], emitters: Emitters) -> list[int]:
+    """The sightings that show a source. If there are too many, the darkest and an even spread."""
+    showing = [index for index, labels in enumerate(emitters.labels) if (labels != NO_SOURCE).any()]
+    darkest = sorted(showing, key=lambda index: -sightings[index].clip_level)[: _MAX_TARGETS // 4]
+    return sorted({*darkest, *showing[:: -(-len(showing) // _MAX_TARGETS)]})
 
 
 def _is_enclosed(surfaces: Surfaces, emitters: Emitters, sightings: list[Sighting], up: Array) -> bool:

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mono_hdr_gs.capture.pixels import OUTSIDE, Planes
+from mono_hdr_gs.capture.pixels import ALL_CLIPPED, OUTSIDE, Planes
 from mono_hdr_gs.capture.survey import pose_matrix
 from mono_hdr_gs.raster.interface import Pinhole
 from mono_hdr_gs.raster.weights import draw_values, nearness_along
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.photometry.luminance import REC709
 
-CELLS = 10_000  # in one photo
+_CELLS, _DRAWN_PIXELS = 10_000, 200_000  # in one photo
 _MAX_DEPTH = 1e3  # scene units
 
 Array = NDArray[np.float64]
@@ -59,23 +59,21 @@ def typical_depth(sightings: list[Sighting]) -> float:
 
 
 def source_pixels(photo: Planes) -> NDArray[np.bool_]:
-    """Where green and another channel clip. A colour that clips in one channel alone hides little luminance."""
-    return np.array([flags in (3, 6, 7) for flags in range(256)])[photo[3]]
+    """Where all three channels clip. While one does not, a colour cannot be far over the clip level."""
+    return photo[3] == ALL_CLIPPED
 
 
 @torch.no_grad()
 def sight(run: Run, view: int, camera: Pinhole, photo: Planes) -> Sighting:
     """`view` counts the training views, and `camera` has the size of `photo`."""
     gaussians, gain = run.gaussians, run.gain(run.survey.training_views[view])
+    cells, drawn = (_within(camera, pixels) for pixels in (_CELLS, _DRAWN_PIXELS))
     nearness = nearness_along(gaussians, camera)
     luminance = (gaussians.means.new_tensor(REC709) @ run.converters.l2h(gaussians.colours)).clamp(min=1e-3)
     brightest = float(luminance.max())
-    frame = draw_values(
-        gaussians, torch.stack([nearness, nearness * luminance / brightest, luminance / brightest]), camera
-    )
+    shares = luminance / brightest
+    frame = draw_values(gaussians, torch.stack([nearness, nearness * shares, shares]), drawn)
     near, glow_near, glow = frame.image.cpu().numpy()
-
-    cells = camera.shrunk(max(1.0, (camera.width * camera.height / CELLS) ** 0.5))
 
     def averaged(plane: NDArray) -> Array:
         size = cells.width, cells.height
@@ -85,8 +83,8 @@ def sight(run: Run, view: int, camera: Pinhole, photo: Planes) -> Sighting:
         return np.clip(averaged(weights) / np.maximum(averaged(weighted_nearness), 1e-30) - 1, 1e-3, _MAX_DEPTH)
 
     linear = run.converters.linear_of_code
-    mask = source_pixels(photo)
-    clipped, favoured = averaged(mask), mask + np.float32(1e-3)
+    mask = cv2.resize(source_pixels(photo).astype(np.float32), glow.shape[::-1], interpolation=cv2.INTER_AREA)
+    clipped, favoured = averaged(source_pixels(photo)), mask + np.float32(1e-3)
     exposure = gain * run.converters.falloff(cells)[..., None]
     return Sighting(
         camera=cells,
@@ -97,5 +95,9 @@ def sight(run: Run, view: int, camera: Pinhole, photo: Planes) -> Sighting:
         depths=depths(near, frame.alpha.cpu().numpy() + 1e-6),
         clipped=clipped,
         glow_depths=depths(glow_near * favoured, glow * favoured),
-        glow=brightest * averaged(glow * mask) / np.maximum(clipped, 1e-6),
+        glow=brightest * averaged(glow * mask) / np.maximum(averaged(mask), 1e-6),
     )
+
+
+def _within(camera: Pinhole, pixels: int) -> Pinhole:
+    return camera.shrunk(max(1.0, (camera.width * camera.height / pixels) ** 0.5))
