@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn.functional import interpolate
+from torch import Tensor
 
-from mono_hdr_gs.lighting.coverage import outlook, spread_light
+from mono_hdr_gs.lighting.coverage import Outlook, outlook, spread_light
 from mono_hdr_gs.lighting.latlong import draw_latlong, shrink_latlong
 from mono_hdr_gs.raster.devices import rasterise
 from mono_hdr_gs.raster.interface import Frame, Pinhole
@@ -18,6 +19,7 @@ from panorama_hdr.errors import InputError
 
 MIN_WIDTH, MAX_WIDTH = 8, 16384
 _MIN_DRAWN_WIDTH = 2048  # smaller panoramas are averaged down from this, so that no small lamp falls between samples
+_SAMPLED_WIDTH = 512
 _FAINT_ALPHA, _SOLID_ALPHA = 0.4, 0.8
 _MAX_DISTANCE = 1e5  # scene units
 _CLIPPED = 0.95  # of the clip level
@@ -75,19 +77,32 @@ def draw_probe(
     if math.hypot(*origin) > _MAX_DISTANCE:
         raise InputError(f"{run.name}: the point {position.tolist()} is far outside the scene; use the model's frame")
     planes = draw_latlong(draw, origin, axes, width * factor)
-    clipped = shrink_latlong((planes[:3].amax(0, keepdim=True) >= _CLIPPED).float(), factor)[0]
-    planes = shrink_latlong(planes, factor)
-    size = planes.shape[1:]
-    around = outlook(run, origin, axes)
-    solid = ((planes[3] - _FAINT_ALPHA) / (_SOLID_ALPHA - _FAINT_ALPHA)).clamp_(0, 1)
-    coverage = solid.mul_(_enlarged(around.seen[None], size)[0])
-    if run.sources is not None and coverage.min() < 1:  # an unrecovered run gives a lower bound, with no guesses
-        filling = _enlarged(spread_light(planes, coverage, around.distant), size)
-        planes *= _enlarged(around.framed[None], size)  # beyond every frame there are only fringes
-        planes[:3].addcmul_(filling, torch.maximum((1 - planes[3]) * (1 - coverage), 1 - planes[3] / _SOLID_ALPHA))
-    radiance = torch.stack(planes[:3].unbind(), dim=-1).clamp_(min=0)
-    return Probe(radiance.cpu().numpy(), coverage.cpu().numpy(), (clipped > 0).cpu().numpy(), axes)
+    clipped = shrink_latlong((planes[:3].amax(0, keepdim=True) >= _CLIPPED).float(), factor)[0].cpu().numpy() > 0
+    planes, around = shrink_latlong(planes, factor), outlook(run, origin, axes)
+    *colours, alpha = planes.cpu().numpy()
+    radiance = np.asarray(cv2.merge(colours), np.float32)
+    np.maximum(radiance, 0, out=radiance)
+    solid = (alpha - np.float32(_FAINT_ALPHA)) * np.float32(1 / (_SOLID_ALPHA - _FAINT_ALPHA))
+    coverage = solid.clip(0, 1, out=solid) * _enlarged(around.seen, width)
+    if run.sources is not None:  # an unrecovered run gives a lower bound, with no guesses
+        _fill(radiance, planes, coverage, around)
+    return Probe(radiance, coverage, clipped, axes)
 
 
-def _enlarged(planes: torch.Tensor, size: torch.Size) -> torch.Tensor:
-    return interpolate(planes[None], size, mode="bilinear")[0]
+def _fill(radiance: NDArray[np.float32], planes: Tensor, coverage: NDArray[np.float32], around: Outlook) -> None:
+    """Fills the holes in `radiance`, and replaces the fringes of Gaussians that lie beyond every photo's frame."""
+    width = coverage.shape[1]
+    step = max(1, width // _SAMPLED_WIDTH)
+    spread = spread_light(planes[:, ::step, ::step], planes.new_tensor(coverage[::step, ::step]), around.distant)
+    filling, kept = _enlarged(spread.permute(1, 2, 0), width), _enlarged(around.framed, width)
+    for row, alpha in enumerate(planes[3].cpu().numpy()):  # a row stays in the cache, and most need nothing
+        if coverage[row].min() < 1:
+            alpha = alpha * kept[row]
+            missing = np.maximum((1 - alpha) * (1 - coverage[row]), 1 - alpha / _SOLID_ALPHA)
+            radiance[row] = radiance[row] * kept[row].repeat(3).reshape(-1, 3) + filling[row] * missing.repeat(
+                3
+            ).reshape(-1, 3)
+
+
+def _enlarged(picture: Tensor, width: int) -> NDArray[np.float32]:
+    return np.asarray(cv2.resize(picture.contiguous().cpu().numpy(), (width, width // 2)))

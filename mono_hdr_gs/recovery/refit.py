@@ -28,7 +28,7 @@ _MIN_SPLIT_PX = 0.7
 _SPILL = 0.08  # the light, in clip levels, that a Gaussian may put outside its source before fitting
 _SOURCE_WEIGHT, _TOTAL_WEIGHT = 0.06, 4.0
 _RATES = {"means": 2e-4, "rotations": 4e-3, "log_scales": 2e-2, "opacity_logits": 4e-2, "colours": 4e-3}
-_FINAL_RATE_SHARE, _SSIM_WEIGHT, _BACKGROUND = 0.1, 0.2, (0.1, 0.1, 0.1)
+_FINAL_RATE_SHARE, _SSIM_WEIGHT = 0.1, 0.2
 _NEAR_SHARE = 0.01
 _SHORT = 1.2  # a source drawn within this factor of its light keeps the detail that training gave it
 
@@ -110,7 +110,7 @@ def _fit(
     momenta, variances = state.momentum.named(), state.variance.named()
     for step, target in enumerate(targets[index] for index in order[:steps]):
         tensors = {name: t.detach().requires_grad_(name in _RATES) for name, t in state.gaussians.named().items()}
-        frame = rasterise(Gaussians(**tensors), run.converters.l2h, target.camera, _BACKGROUND)
+        frame = rasterise(Gaussians(**tensors), run.converters.l2h, target.camera)
         photo = torch.from_numpy(target.read()).to(device)
         loss = photo_loss(
             frame.image, run.converters.h2l_curve, target.gain, vignetting, target.camera, photo, _SSIM_WEIGHT
