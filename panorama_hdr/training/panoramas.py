@@ -1,5 +1,6 @@
 """A folder of HDR panoramas, with an optional index.csv that gives each one's environment and location."""
 
+import threading
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ INDEX = "index.csv"
 MAX_ROWS = 512  # larger panoramas are reduced to this
 TYPICAL_MEDIAN_CD_M2 = {"indoor": 40.0, "outdoor": 1500.0}
 _HALF_SCALE = 256  # centres float16's range on a panorama's: from 2⁻¹⁶ to 2²⁴ times its median
-_CACHE_BYTES = 6 * 2**30
+_CACHE_BYTES, _SLAB_BYTES = 4 * 2**30, 2**28
 
 
 @dataclass(frozen=True)
@@ -92,12 +93,20 @@ class TruthCache:
 
     def __init__(self) -> None:
         self._kept: dict[Path, tuple[torch.Tensor, float | None]] = {}
-        self._bytes = 0
+        self._free, self._slabs, self._lock = torch.empty(0), 0, threading.Lock()
 
     def read(self, path: Path) -> Truth:
         if (kept := self._kept.get(path)) is None:
             truth = read_truth(path)
             kept = (torch.from_numpy(truth.radiance) / _HALF_SCALE).clamp(max=65_000).half(), truth.median_cd_m2
-            if self._bytes < _CACHE_BYTES:
-                self._kept[path], self._bytes = kept, self._bytes + kept[0].nbytes
+            with self._lock:
+                self._keep(path, *kept)
         return Truth(kept[0].float().mul_(_HALF_SCALE).numpy(), kept[1])
+
+    def _keep(self, path: Path, pixels: torch.Tensor, median_cd_m2: float | None) -> None:
+        """In large slabs: thousands of separate blocks fragment the heap to nearly three times their size."""
+        if len(self._free) < pixels.numel() and self._slabs < _CACHE_BYTES // _SLAB_BYTES:
+            self._free, self._slabs = torch.empty(_SLAB_BYTES // 2, dtype=torch.half), self._slabs + 1
+        if len(self._free) >= pixels.numel():
+            place, self._free = self._free[: pixels.numel()], self._free[pixels.numel() :]
+            self._kept[path] = place.view_as(pixels).copy_(pixels), median_cd_m2
