@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mono_hdr_gs.lighting.latlong import draw_latlong
-from mono_hdr_gs.lighting.probes import Probe, draw_probe, panorama_axes
+from mono_hdr_gs.lighting.probes import Probe, draw_probe, evenly_blurred, panorama_axes
 from mono_hdr_gs.raster.interface import Frame, Pinhole
 from mono_hdr_gs.raster.weights import blend_weights
 from mono_hdr_gs.scene.run import Run
@@ -79,13 +79,14 @@ def _source_lux(run: Run, probe: Probe, position: NDArray[np.float64], weights: 
         return np.zeros(0)
     origin, members = run.survey.to_scene(position), (run.sources.labels != NO_SOURCE).nonzero()[:, 0]
     colours = run.gaussians.map(lambda tensor: tensor[:, members]).colours_seen_from(origin)
+    gaussians, lens = evenly_blurred(run, origin)
 
     def measure(draw: Callable[[Pinhole], Frame]) -> Tensor:
-        planes = draw_latlong(lambda camera: draw(run.as_trained(camera)), origin, probe.axes, _PROBE_WIDTH)
+        planes = draw_latlong(lambda camera: draw(lens(camera)), origin, probe.axes, _PROBE_WIDTH)
         return (planes[0] * colours.new_tensor(weights)).sum()
 
     luminance = colours.new_tensor(EFFICACY * REC709) @ overflow(colours)
-    lux = blend_weights(run.gaussians, measure)[0, members] * luminance
+    lux = blend_weights(gaussians, measure)[0, members] * luminance
     return np.bincount(run.sources.labels[members].cpu().numpy(), lux.cpu().numpy(), len(run.sources)).astype(
         np.float64
     )

@@ -1,8 +1,8 @@
 """The light that arrives at a point in the scene, and which of it the photos saw."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -13,12 +13,13 @@ from torch import Tensor
 from mono_hdr_gs.lighting.coverage import Outlook, outlook, spread_light
 from mono_hdr_gs.lighting.latlong import draw_latlong, shrink_latlong
 from mono_hdr_gs.raster.devices import rasterise
-from mono_hdr_gs.raster.interface import Frame, Pinhole
+from mono_hdr_gs.raster.interface import Gaussians, Pinhole
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.errors import InputError
 
 MIN_WIDTH, MAX_WIDTH = 8, 16384
 _MIN_DRAWN_WIDTH = 2048  # smaller panoramas are averaged down from this, so that no small lamp falls between samples
+_LEAST_BLUR_PX2 = 1e-3
 _SAMPLED_WIDTH = 512
 _FAINT_ALPHA, _SOLID_ALPHA = 0.4, 0.8
 _MAX_DISTANCE = 1e5  # scene units
@@ -62,6 +63,21 @@ def panorama_axes(
     raise InputError("--forward is parallel to --up, so it gives no heading")
 
 
+def evenly_blurred(run: Run, origin: NDArray[np.float64]) -> tuple[Gaussians, Callable[[Pinhole], Pinhole]]:
+    """The Gaussians to draw from `origin`, and the change to make to each camera.
+
+    A blur of so many pixels covers a fifth of the solid angle in a cube's corner that it does in the middle of a face,
+    and a tiny lamp's light would shrink with it. So in a recovered run the Gaussians themselves are widened.
+    """
+    gaussians = run.gaussians
+    if run.sources is None:
+        return gaussians, run.as_trained
+    variance = run.as_trained(Pinhole(np.eye(4), (1, 1), (0, 0), 1, 1)).blur_px2  # in radians²
+    widths = variance * (gaussians.means - gaussians.means.new_tensor(origin)[:, None]).square().sum(0)
+    log_scales = (2 * gaussians.log_scales).exp_().add_(widths).log_().mul_(0.5)
+    return replace(gaussians, log_scales=log_scales), lambda camera: replace(camera, blur_px2=_LEAST_BLUR_PX2)
+
+
 @torch.no_grad()
 def draw_probe(
     run: Run, position: NDArray[np.float64], axes: NDArray[np.float64], width: int, exact: bool = True
@@ -70,13 +86,12 @@ def draw_probe(
     if not MIN_WIDTH <= width <= MAX_WIDTH or width % 2:
         raise InputError(f"--width must be an even number from {MIN_WIDTH} to {MAX_WIDTH}, not {width}")
 
-    def draw(camera: Pinhole) -> Frame:
-        return rasterise(run.gaussians, run.converters.l2h, run.as_trained(camera))
-
     origin, factor = run.survey.to_scene(position), math.ceil(_MIN_DRAWN_WIDTH / width) if exact else 1
     if math.hypot(*origin) > _MAX_DISTANCE:
         raise InputError(f"{run.name}: the point {position.tolist()} is far outside the scene; use the model's frame")
-    planes = draw_latlong(draw, origin, axes, width * factor)
+    gaussians, lens = evenly_blurred(run, origin)
+    shading = run.converters.l2h
+    planes = draw_latlong(lambda camera: rasterise(gaussians, shading, lens(camera)), origin, axes, width * factor)
     clipped = shrink_latlong((planes[:3].amax(0, keepdim=True) >= _CLIPPED).float(), factor)[0].cpu().numpy() > 0
     planes, around = shrink_latlong(planes, factor), outlook(run, origin, axes)
     *colours, alpha = planes.cpu().numpy()

@@ -22,7 +22,7 @@ from panorama_hdr.photometry.luminance import REC709
 
 _SPOTS, _MAX_SOURCES, _MIN_SHARE = 20, 16, 0.01
 _SIDEWAYS, _DOWNWARD, _CLEARANCE = 0.35, 0.25, 0.15  # how far the spots stray from the cameras, and keep from walls
-_MAX_SLOPE, _SIDE_PX = 2.0, 64
+_MAX_SLOPE, _MARGIN, _SIDE_PX = 2.0, 0.08, 64
 _SMALL_AREA, _MAX_CHANGE = 0.01, 2.5
 
 
@@ -72,7 +72,7 @@ def _drawn(run: Run, luminance: Tensor, spot: Array, normal: Array, patches: Arr
     right /= np.linalg.norm(right)
     rotation = np.array([right, np.cross(normal, right), normal])
     local = (patches - spot) @ rotation.T
-    reach = 1.2 * np.abs(local[:, :2] / local[:, 2:].clip(min=1e-6)).max() + 0.08
+    reach = 1.2 * np.abs(local[:, :2] / local[:, 2:].clip(min=1e-6)).max() + _MARGIN
     if reach > _MAX_SLOPE or not (brightest := float(luminance.max())):
         return 0.0
     focal_px = _SIDE_PX / (2 * reach)
@@ -87,7 +87,7 @@ def _tilt(gaussians: Gaussians, members: Tensor, rises: Array, ratios: Array, up
     # Overflow is a cube, so to first order a colour's share of the change is the cube root.
     changes = 3 * (ratios.clip(1 / _MAX_CHANGE, _MAX_CHANGE) ** (1 / 3) - 1)
     offsets = rises - rises.mean()
-    slope = np.clip(offsets @ changes / (offsets @ offsets + 0.02), -2, 2) if len(gaussians.harmonics) else 0.0
+    slope = np.clip(offsets @ changes / (offsets @ offsets + 0.02), -3, 3) if len(gaussians.harmonics) else 0.0
     steps = colour_per_overflow(gaussians.colours[:, members])
     gaussians.colours[:, members] += steps * (changes.mean() - slope * rises.mean())
     if slope:

@@ -4,6 +4,7 @@ A Gaussian a hundred times over the clip level shows to the very end of its tail
 on a source's edge are split, only those well inside are brightened, and all around are fitted to the photos again.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -30,6 +31,8 @@ _SOURCE_WEIGHT, _TOTAL_WEIGHT = 0.06, 4.0
 _RATES = {"means": 2e-4, "rotations": 4e-3, "log_scales": 2e-2, "opacity_logits": 4e-2, "colours": 4e-3}
 _FINAL_RATE_SHARE, _SSIM_WEIGHT = 0.1, 0.2
 _NEAR_SHARE = 0.01
+_MAX_FACTOR = 2.0  # on a source's overflow after fitting; more would brighten its fringes
+_CORES, _CORE_PX, _CORE_OPACITY, _CORE_ADVANCE, _MIN_CORE_INSIDE = 12, 0.5, 0.03, 0.003, 0.3
 _SHORT = 1.2  # a source drawn within this factor of its light keeps the detail that training gave it
 
 
@@ -46,11 +49,52 @@ def fit_overflow(
     _brighten_interiors(state.gaussians, inside, levels[:, labels])
     _fit(run, state, targets, sources, near > _NEAR_SHARE, steps, report)
 
-    inside, _, labels, _ = _membership(state.gaussians, targets)
+    inside, _, labels, _ = membership = _membership(state.gaussians, targets)
     labels = torch.where((inside > 0.1) & overflow(state.gaussians.colours).any(0), labels, NO_SOURCE)
     drawn, wanted, counts = _totals(replace(run, gaussians=state.gaussians), targets, sources)
     excess = (drawn.new_tensor(REC709) @ torch.stack([wanted, drawn]) - counts).clamp(min=0) + 0.1 * counts + 1
-    return brightened(state.gaussians, labels, (excess[0] / excess[1]).clamp(0.5, 2).cpu().numpy()), labels
+    factors = excess[0] / excess[1]
+    gaussians = brightened(state.gaussians, labels, factors.clamp(1 / _MAX_FACTOR, _MAX_FACTOR).cpu().numpy())
+    missing = (wanted - counts - _MAX_FACTOR * (drawn - counts).clamp(min=0)).clamp(min=0) * (factors > _MAX_FACTOR)
+    return _add_cores(gaussians, labels, membership, targets, missing) if missing.any() else (gaussians, labels)
+
+
+def _add_cores(
+    gaussians: Gaussians, labels: Tensor, membership: tuple[Tensor, ...], targets: list[Target], missing: Tensor
+) -> tuple[Gaussians, Tensor]:
+    """New Gaussians that carry the light [3, K] still `missing` from the photos' pixels of each source.
+
+    In a lamp a few pixels wide every Gaussian spills, so none gets bright. A core is a small, faint copy of one of the
+    innermost. Alpha's threshold cuts a faint Gaussian's tail short, so it can be very bright without a halo.
+    """
+    inside, _, nearest, most_px = membership
+    fitness = inside**2 * most_px.clamp(max=1)
+    parents = torch.cat(
+        [
+            (best := (fitness * (nearest == source)).topk(min(_CORES, len(fitness)))).indices[best.values > 0]
+            for source in missing.any(0).nonzero()[:, 0]
+        ]
+    )
+    cores, sources = gaussians.map(lambda tensor: tensor[:, parents]), nearest[parents]
+    eye = cores.means.new_tensor(np.mean([target.camera.position for target in targets], 0))[:, None]
+    pixel = (cores.means - eye).norm(dim=0) / targets[0].camera.focal_px[0]
+    cores.means.lerp_(eye, _CORE_ADVANCE)
+    cores.log_scales.copy_(torch.minimum(cores.log_scales, (_CORE_PX * pixel).log()))
+    cores.opacity_logits.fill_(math.log(_CORE_OPACITY))
+    cores.harmonics.zero_()
+    pairs = zip(gaussians.named().values(), cores.named().values(), strict=True)
+    joined = Gaussians(*(torch.cat(pair, 1) for pair in pairs))
+
+    weights = sum((_weights(joined, target, target.aimed) for target in targets), torch.zeros_like(joined.colours))
+    on_source, on_aimed, everywhere = weights[:, len(gaussians) :]
+    within = on_source / everywhere.clamp(min=1e-9)
+    best = torch.zeros_like(missing[0]).scatter_reduce(0, sources, within, "amax")[sources]
+    lit = (within > _MIN_CORE_INSIDE) & (within > 0.85 * best)
+    reach = torch.zeros_like(missing[0]).index_add(0, sources, lit * on_aimed / within.clamp(min=1e-9))
+    amounts = (missing / reach.clamp(min=_CORE_OPACITY))[:, sources]
+    joined.colours[:, len(gaussians) :] = with_overflow(torch.ones_like(amounts), amounts)
+    kept = torch.cat([torch.ones_like(labels, dtype=torch.bool), lit])
+    return joined.map(lambda tensor: tensor[:, kept].contiguous()), torch.cat([labels, sources])[kept]
 
 
 @torch.no_grad()
@@ -61,15 +105,20 @@ def _totals(run: Run, targets: list[Target], sources: int) -> tuple[Tensor, Tens
     return drawn, wanted, torch.cat([target.labels for target in targets]).bincount(minlength=sources)
 
 
+def _weights(gaussians: Gaussians, target: Target, others: Tensor) -> Tensor:
+    """Each Gaussian's weight [3, N] on the sources' pixels, on the pixels `others`, and on the whole photo."""
+    masks = gaussians.means.new_zeros(3, target.camera.height * target.camera.width)
+    masks[0, target.pixels], masks[1, others], masks[2] = 1, 1, 1
+    return blend_weights(gaussians, lambda draw: draw(target.camera).image.flatten() @ masks.flatten())
+
+
 def _membership(gaussians: Gaussians, targets: list[Target]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """For each Gaussian: the shares of its weight on and near the sources, its source, and its most pixels on it."""
     totals, most = torch.zeros_like(gaussians.colours), torch.zeros_like(gaussians.colours[0])
     labels = torch.zeros_like(most, dtype=torch.int64)
     for target in targets:
         camera, (rows, columns) = target.camera, target.nearest_labels.shape
-        masks = gaussians.means.new_zeros(3, camera.height * camera.width)
-        masks[0, target.pixels], masks[1, target.surround], masks[2] = 1, 1, 1
-        weights = blend_weights(gaussians, lambda draw: draw(camera).image.flatten() @ masks.flatten())  # noqa: B023
+        weights = _weights(gaussians, target, target.surround)
         totals += weights
         best = (weights[0] > most).nonzero()[:, 0]
         x, y, _ = camera.resized(columns, rows).project(gaussians.means[:, best].T.cpu().numpy())[0].T
