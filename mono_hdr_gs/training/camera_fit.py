@@ -39,11 +39,12 @@ class CameraFit:
         if self._unknown[view]:
             learned["balance"] = self._state.balance[0, view].clone().requires_grad_()
             gain = learned["balance"].exp()
-        return converters, gain, vignetting.to(gain.device), learned
+        return converters, gain, vignetting, learned
 
     def update_vignetting(self, gradient: Tensor, rate: float) -> None:
         values, momentum, variance = self._state.vignetting
-        torch_adam_step([Slot(values, gradient + _PULL_TO_NO_VIGNETTING, momentum, variance, rate)], torch.ones(1))
+        slot = Slot(values, gradient + _PULL_TO_NO_VIGNETTING, momentum, variance, rate)
+        torch_adam_step([slot], values.new_ones(1))
         values.clamp_(0, _MAX_VIGNETTING)
 
     def update_response(self, gradient: Tensor, rate: float) -> None:

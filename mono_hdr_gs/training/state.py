@@ -20,7 +20,7 @@ class TrainingState:
     variance: Gaussians
     tally: Tensor  # [3, N] each Gaussian's influence since the last densification
     response: Tensor  # [3, terms] the converters' parameters, then their two moments; always on the CPU
-    vignetting: Tensor  # [3, 1] then its two moments; always on the CPU
+    vignetting: Tensor  # [3, 1] then its two moments
     balance: Tensor  # [3, views, 3] each photo's log RGB gain beyond its EXIF, then the two moments
     nearness: Tensor  # [stereo views, GRID, GRID] for `floating`
 
@@ -34,7 +34,7 @@ class TrainingState:
             variance=gaussians.map(torch.zeros_like),
             tally=zeros(3, len(gaussians)),
             response=torch.zeros(3, SHAPE_TERMS + 1),
-            vignetting=torch.zeros(3, 1),
+            vignetting=zeros(3, 1),
             balance=zeros(3, views, 3),
             nearness=zeros(0, GRID, GRID) if nearness is None else nearness,
         )

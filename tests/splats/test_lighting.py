@@ -133,3 +133,17 @@ def test_an_empty_scene_is_black_and_uncovered():
     run = scenes.painted_sphere(lambda directions: 0.5)
     reading = mono_hdr_gs.measure_lux(replace(run, gaussians=run.gaussians.map(lambda t: torch.empty(len(t), 0))))
     assert reading.lux == reading.coverage == 0
+
+
+def test_a_lamp_narrower_than_the_blur_gives_the_same_lux_wherever_the_cube_faces_fall():
+    run = scenes.painted_sphere(lambda directions: np.full(directions.shape, 0.1))
+    run.gaussians.means[:, 500] = torch.tensor([0.0, 0.3, -0.4])
+    run.gaussians.log_scales[:, 500] = np.log(1e-4)
+    run.gaussians.colours[:, 500] = 40
+    tilts = [((0, 4, 3), (0, 3, -4)), ((0, 1, 0), (1, 0, -1))]  # the lamp in the middle of a face, then in a corner
+    middle, corner = (
+        mono_hdr_gs.render_panorama(recovered(run), up=up, forward=forward, width=4096) for up, forward in tilts
+    )
+    assert illuminance_lux(corner.radiance, (-0.8 / 2**0.5, 0.6, -0.8 / 2**0.5)) == pytest.approx(
+        illuminance_lux(middle.radiance, (0, 0, -1)), rel=0.03
+    )
