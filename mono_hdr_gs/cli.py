@@ -53,26 +53,35 @@ def train(
     preset: Annotated[Literal["fast", "default", "quality"] | None, arg(metavar="fast|default|quality")] = None,
     config: Annotated[Path | None, arg(metavar="FILE.toml")] = None,
     meters: Annotated[Path | None, arg(metavar="FILE.csv")] = None,
+    images: Folder = None,
+    exposures: Annotated[Path | None, arg(metavar="FILE.csv")] = None,
+    camera_model: Annotated[str | None, arg(metavar="MODEL")] = None,
+    frames: Count = None,
     device: Device = None,
     resume: bool = False,
 ) -> None:
-    """Train HDR Gaussians on posed photos, and recover the light that clipped in them.
+    """Train HDR Gaussians on photos or a video, and recover the light that clipped in them.
 
     Args:
-        scene: A folder with photos in images/ and a COLMAP model in sparse/.
+        scene: A folder of photos, with or without a COLMAP model or transforms.json; such a JSON file; or a video.
         out: The folder for the run; new or empty, unless resuming.
         holdout: Keep photos 0, N, 2N, ... by name out of training, as test views.
         steps: Train for this many steps in place of the preset's number.
         preset: The trade between time and quality.
         config: Settings that replace the preset's.
         meters: Light-meter readings that fix the absolute scale and the brightness of clipped sources.
+        images: The photos' folder, if it is not images/: a downsized or a linear set, for example.
+        exposures: A table photo,shutter,aperture,iso in place of EXIF; exposures.csv in the scene by default.
+        camera_model: The COLMAP camera model to solve for, if there are no poses; OPENCV_FISHEYE for a fisheye.
+        frames: How many frames to take from a video.
         resume: Carry on from the run's last checkpoint.
     """
     start = time.monotonic()
     with console_reporter() as report:
         run = api.train(
             scene, out, holdout=holdout, steps=steps, preset=preset, config=config,
-            meters=meters, device=device, resume=resume, report=report,
+            meters=meters, images=images, exposures=exposures, camera_model=camera_model, frames=frames,
+            device=device, resume=resume, report=report,
         )  # fmt: skip
     elapsed, count = time.monotonic() - start, len(run.gaussians)
     print(

@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from mono_hdr_gs.capture.folders import find_masks, photo_folder
+from mono_hdr_gs.capture.photo_files import read_pixels
 from mono_hdr_gs.output.views import file_stems, render_view
 from mono_hdr_gs.raster.devices import memory_errors_explained
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.training.ssim import RADIUS, ssim_map
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.hdr import read_hdr
-from panorama_hdr.files.photos import read_photo
 
 MU = 5000
 _MAX_PSNR = 100.0  # for identical pictures, since JSON has no infinity
@@ -62,10 +63,11 @@ def evaluate_run(run: Run, hdr_truth: Path | str | None = None, scene: Path | st
     Args:
         run: A loaded run.
         hdr_truth: A folder with STEM.exr for each view, in Radiance units unless the files say otherwise.
-        scene: The capture's folder, if it has moved since training.
+        scene: The capture or its photos' folder, if it has moved since training.
     """
-    views = run.survey.test_views or run.survey.training_views
-    images = Path(scene or run.capture_folder) / "images"
+    views = run.survey.test_views or run.survey.training_photos
+    images = photo_folder(Path(scene), None) if scene else Path(run.photo_folder)
+    masks = find_masks(Path(scene) if scene else images.parent, images, (view.name for view in views)) or {}
     if missing := [view.name for view in views if not (images / view.name).is_file()]:
         raise InputError(f"{images / missing[0]}: the photo is gone; if the capture has moved, give it with --scene")
     truths = [Path(hdr_truth, f"{stem}.exr") for stem in file_stems(views)] if hdr_truth else []
@@ -79,7 +81,9 @@ def evaluate_run(run: Run, hdr_truth: Path | str | None = None, scene: Path | st
     rows = []
     for index, view in enumerate(views):
         rendered = render_view(run, view)
-        photo = _same_size(images / view.name, read_photo(images / view.name), rendered.ldr)
+        pixels = read_pixels(images / view.name, masks.get(view.name))
+        photo = _same_size(images / view.name, pixels.codes(view.mid_grey_cd_m2), rendered.ldr)
+        photo = np.where(pixels.ignored[..., None], rendered.ldr, photo)
         ldr, radiance = (rendered.ldr / np.float32(255), photo / np.float32(255)), rendered.hdr.radiance * scale
         rows.append((psnr(*ldr), ssim(*ldr), psnr_mu(radiance, _read_truth(truths[index], radiance)) if truths else 0))
     ldr_psnr, ldr_ssim, hdr_psnr_mu = np.mean(rows, axis=0).tolist()

@@ -63,7 +63,7 @@ ROUND_ROOM = RoundRoom()
 
 def true_view_cd_m2(camera, rotation, position, room=ROUND_ROOM):
     pixels = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), -1).reshape(-1, 2) + 0.5
-    rays = np.column_stack([camera.to_colmap().cam_from_img(pixels), np.ones(len(pixels))]) @ rotation
+    rays = np.nan_to_num(camera.to_colmap().cam_ray_from_img(pixels), nan=1) @ rotation
     return room.cd_m2(position, rays).reshape(camera.height, camera.width, 3)
 
 

@@ -4,15 +4,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 from statistics import median_low
+from typing import Literal
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mono_hdr_gs.capture.cameras import Camera
+from mono_hdr_gs.capture.faces import Face, faces_of
+from mono_hdr_gs.capture.linear import BRACKET_STEP_STOPS
+from mono_hdr_gs.capture.photo_files import is_linear
 from mono_hdr_gs.raster.interface import Pinhole
 from panorama_hdr.errors import InputError
 
 Vector3 = tuple[float, float, float]
+Scale = Literal["exif", "file", "relative"]  # what the views' mid grey rests on
 
 _SPREAD_VIEWS, _DARKEST_VIEWS = 120, 20  # part of the run format: they say which photos have depth maps
 
@@ -22,12 +28,19 @@ _UPRIGHT = {1: (0, -1), 2: (0, -1), 3: (0, 1), 4: (0, 1), 5: (-1, 0), 6: (-1, 0)
 
 @dataclass(frozen=True)
 class View:
-    name: str  # the photo's path below images/
+    name: str  # the photo's path below the photos' folder
     camera: Camera
     world_to_camera: tuple[tuple[float, ...], ...]  # 3 × 4, in the input model's frame
     mid_grey_cd_m2: float | None  # the luminance that EXIF puts at code 118
     orientation: int
     held_out: bool
+    posed_upright: bool = False  # whether the camera describes the photo after its EXIF rotation
+    darker_shots: int = 0  # of a linear picture, which it takes to cover its highlights
+
+    @property
+    def turned_by(self) -> int:
+        """The EXIF orientation that takes the stored pixels to the camera's."""
+        return self.orientation if self.posed_upright else 1
 
     @property
     def rotation(self) -> NDArray[np.float64]:
@@ -39,7 +52,23 @@ class View:
 
     @property
     def picture_up(self) -> NDArray[np.float64]:
-        return np.array(_UPRIGHT[self.orientation]) @ self.rotation[:2]
+        return np.array(_UPRIGHT[1 if self.posed_upright else self.orientation]) @ self.rotation[:2]
+
+    def faces(self) -> dict[Face | None, "View"]:
+        """The view itself if one pinhole covers it, or else a view of each face of the cube that it reaches."""
+        if not self.camera.is_wide:
+            return {None: self}
+        poses = {face: (face.turn @ self.world_to_camera).tolist() for face in faces_of(self.camera)}
+        return {f: replace(self, camera=f.camera, world_to_camera=tuple(map(tuple, pose))) for f, pose in poses.items()}
+
+
+@dataclass(frozen=True)
+class Part:
+    """Which of `Survey.training_photos` a training view is cut from, and where."""
+
+    photo: int
+    face: Face | None
+    view: View
 
 
 @dataclass(frozen=True)
@@ -50,10 +79,39 @@ class Survey:
     centre: Vector3  # the middle of the cameras
     unit: float  # the typical distance from a camera to what it shows
     up: Vector3
+    scale: Scale = "exif"
+
+    @cached_property
+    def training_photos(self) -> tuple[View, ...]:
+        return tuple(view for view in self.views if not view.held_out)
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        parts = []
+        for index, photo in enumerate(self.training_photos):
+            for face, view in photo.faces().items():
+                levels = (
+                    (photo.mid_grey_cd_m2 or 0) * 2 ** (BRACKET_STEP_STOPS * (1 + n)) for n in range(photo.darker_shots)
+                )
+                parts += [
+                    Part(index, face, shot) for shot in (view, *(replace(view, mid_grey_cd_m2=x) for x in levels))
+                ]
+        return tuple(parts)
 
     @cached_property
     def training_views(self) -> tuple[View, ...]:
-        return tuple(view for view in self.views if not view.held_out)
+        """What training draws: each photo, or each face of a wide one, and each darker shot of a linear one."""
+        return tuple(part.view for part in self.parts)
+
+    @cached_property
+    def first_parts(self) -> dict[View, int]:
+        """For each training photo and training view, its first place in `training_views`."""
+        pairs = list(enumerate(self.parts))[::-1]
+        return {view: index for index, part in pairs for view in (part.view, self.training_photos[part.photo])}
+
+    @property
+    def is_linear(self) -> bool:
+        return is_linear(self.views[0].name)
 
     @cached_property
     def test_views(self) -> tuple[View, ...]:
@@ -69,9 +127,9 @@ class Survey:
 
     @cached_property
     def reference_mid_grey_cd_m2(self) -> float | None:
-        """The exposure that LDR colours are stored at. It is unknown unless most training photos have EXIF."""
-        known = [view.mid_grey_cd_m2 for view in self.training_views if view.mid_grey_cd_m2]
-        return median_low(known) if 2 * len(known) > len(self.training_views) else None
+        """The exposure that LDR colours are stored at, if any training photo states its own."""
+        known = [view.mid_grey_cd_m2 for view in self.training_photos if view.mid_grey_cd_m2]
+        return median_low(known) if known else None
 
     def exif_gain(self, view: View) -> float | None:
         """How much brighter the photo is than the reference exposure, if both are known."""
@@ -84,6 +142,14 @@ class Survey:
     def pinhole(self, view: View) -> Pinhole:
         """The view's undistorted camera, in scene units."""
         return replace(view.camera.pinhole, world_to_camera=pose_matrix(view.rotation, self.to_scene(view.position)))
+
+    def corrected(self, corrections: NDArray[np.floating]) -> "Survey":
+        """With each training photo turned and shifted by its row [6] of `corrections`, in scene units."""
+        rows, views = iter(corrections * np.repeat([1, self.unit], 3)), []
+        for view in self.views:
+            pose = None if view.held_out else corrected_pose(np.array(view.world_to_camera), next(rows))[:3]
+            views.append(view if pose is None else replace(view, world_to_camera=tuple(map(tuple, pose.tolist()))))
+        return replace(self, views=tuple(views))
 
     def view_named(self, name: str) -> View:
         """The view of a photo, given its name with or without the folder or suffix, in any letter case."""
@@ -106,6 +172,13 @@ def _aliases(view: View) -> set[str]:
 def pose_matrix(rotation: NDArray[np.float64], position: NDArray[np.float64]) -> NDArray[np.float64]:
     """World to camera, from the camera's axes (as rows) and its position."""
     return np.vstack([np.column_stack([rotation, -rotation @ position]), [0, 0, 0, 1]])
+
+
+def corrected_pose(world_to_camera: NDArray[np.float64], correction: NDArray[np.floating]) -> NDArray[np.float64]:
+    """The camera turned about its centre by the rotation vector `correction[:3]`, and shifted by `correction[3:]`."""
+    rotation, translation = world_to_camera[:3, :3], world_to_camera[:3, 3]
+    turn = cv2.Rodrigues(correction[:3].astype(np.float64))[0]
+    return pose_matrix(rotation @ turn.T, correction[3:] - rotation.T @ translation)
 
 
 def estimate_up(views: list[View]) -> NDArray[np.float64]:

@@ -14,6 +14,7 @@ from mono_hdr_gs.scene.run import DEPTH_MAP_PX, Run
 from panorama_hdr.photometry.luminance import REC709
 from panorama_hdr.photometry.sphere import latlong_directions, row_solid_angles
 
+MASKED = 2.0  # in a depth map: nearer than anything can be
 _FILL_WIDTH = 64
 _DEPTH_WIDTH, _FADE = 256, 3
 _HIDDEN = 0.06  # in nearness; about a quarter further off than the surface that a photo shows, at depth 1
@@ -53,10 +54,10 @@ def outlook(run: Run, origin: NDArray[np.float64], axes: NDArray[np.float64]) ->
         if maps and index not in maps:
             continue
         pixels, shown = run.survey.pinhole(view).resized(DEPTH_MAP_PX, DEPTH_MAP_PX).project(points[unseen])
-        framed[unseen[shown]] = 1
-        if maps:
-            x, y, depths = pixels[shown].T
-            shown[shown] = 1 / (1 + depths) > maps[index][y.astype(int), x.astype(int)] - _HIDDEN
+        x, y, depths = pixels[shown].T
+        surfaces = maps[index][y.astype(int), x.astype(int)] if maps else np.zeros(len(x))
+        framed[unseen[shown][surfaces != MASKED]] = 1
+        shown[shown] = 1 / (1 + depths) > surfaces - _HIDDEN
         unseen = unseen[~shown]
     seen[unseen] = 0
     widened = max_pool2d(_wrapped(means.new_tensor(framed).view(1, *distances.shape)), 2 * _FADE + 1, 1)

@@ -82,7 +82,7 @@ def _solve(run: Run, log_lux: NDArray[np.float64], budgets: list[Budget]) -> tup
         variances = METER_DEVIATION**2 + (MEASURED_DEVIATION * fixed / lux) ** 2
         variances += (PLACE_DEVIATION * parts.sum(1) / lux) ** 2 + np.square(unseen)
         # A filter on the lens leaves EXIF wrong by any amount, so its hold weakens with distance.
-        precision[-1, -1] = (run.calibration == "exif") / (EXIF_DEVIATION**2 + (logs[-1] - start[-1]) ** 2 / 4)
+        precision[-1, -1] = (run.calibration != "relative") / (EXIF_DEVIATION**2 + (logs[-1] - start[-1]) ** 2 / 4)
         # Among three or more readings, one that contradicts the rest counts for less.
         weights = 1 / (variances + (len(misses) > 2) * (misses - np.median(misses)) ** 2 / 4)
         curvature = precision + (slopes.T * weights) @ slopes

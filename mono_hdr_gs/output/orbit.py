@@ -12,7 +12,7 @@ _MAX_FRAME_PX = 1920
 
 def orbit_views(survey: Survey) -> tuple[View, ...]:
     """An ellipse through the spread of the cameras, facing their subject or, lacking one, turning a full circle."""
-    views, up = survey.training_views, np.array(survey.up)
+    views, up = survey.training_photos, np.array(survey.up)
     positions = np.array([view.position for view in views]) - survey.centre
     gazes = np.array([view.rotation[2] for view in views])
     variances, directions = np.linalg.eigh(np.cov(positions.T))
@@ -20,6 +20,7 @@ def orbit_views(survey: Survey) -> tuple[View, ...]:
     subject, mean_gaze = _subject(positions, gazes, survey.unit), gazes.mean(0)
     if subject is None and np.linalg.norm(np.cross(mean_gaze, up)) > 0.7:
         subject = mean_gaze * 4 * survey.unit
+    subject = None if views[0].camera.is_spherical else subject  # a 360° camera faces nothing
     level = np.linalg.svd(up[None])[2][1:]
     camera, frames = _upright_camera(views[0]), []
     for index, angle in enumerate(np.linspace(0, 2 * np.pi, FRAMES, endpoint=False)):
@@ -43,8 +44,10 @@ def _subject(positions: NDArray, gazes: NDArray, unit: float) -> NDArray[np.floa
 
 
 def _upright_camera(view: View) -> Camera:
+    if view.camera.is_wide:
+        return Camera("SIMPLE_PINHOLE", 1280, 720, (640.0, 640.0, 360.0))
     shrink = view.camera.excess_over(_MAX_FRAME_PX)
     width, height = (2 * round(side / shrink / 2) for side in (view.camera.width, view.camera.height))
-    if view.orientation > 4:
+    if view.orientation > 4 and not view.posed_upright:
         width, height = height, width
     return Camera("SIMPLE_PINHOLE", width, height, (view.camera.pinhole.focal_px[0] / shrink, width / 2, height / 2))

@@ -11,12 +11,13 @@ import torch
 from numpy.typing import NDArray
 
 from mono_hdr_gs.capture.cameras import distortion_map
+from mono_hdr_gs.capture.faces import assemble
 from mono_hdr_gs.capture.survey import View
 from mono_hdr_gs.raster.devices import rasterise
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.errors import InputError
-from panorama_hdr.files.hdr import HdrImage, write_hdr
-from panorama_hdr.files.photos import write_png
+from panorama_hdr.files.hdr import HdrImage, Projection, write_hdr
+from panorama_hdr.files.photos import as_stored, write_png
 
 MAX_STOPS = 60
 
@@ -36,21 +37,27 @@ def exposure_gain(stops: float) -> float:
 @torch.no_grad()
 def render_view(run: Run, view: View, ev: float = 0.0) -> RenderedView:
     """One view on its photo's stored pixel grid, distortion included. `ev` brightens the LDR picture, in stops."""
-    gain, camera, magnification = run.gain(view) * exposure_gain(ev), run.survey.pinhole(view), 1
-    if view.camera.is_distorted:
+    gain, pictures = run.gain(view) * exposure_gain(ev), []
+    for face in view.faces().values():
         # Sharper filters would ring around lamps, so the bilinear warp is given finer pixels instead.
-        magnification = math.ceil(2 / view.camera.excess_over(run.max_photo_px))
+        magnification = math.ceil(2 / face.camera.excess_over(run.max_photo_px)) if view.camera.is_distorted else 1
+        camera = run.survey.pinhole(face)
         camera = camera.resized(camera.width * magnification, camera.height * magnification)
-    image = rasterise(run.gaussians, run.converters.l2h, run.as_trained(camera, view)).image
-    radiance = np.maximum(cv2.merge(list(image.cpu().numpy())), 0, dtype=np.float32)
-    if view.camera.is_distorted:
-        radiance = _distorted(radiance, view, magnification)
+        image = rasterise(run.gaussians, run.converters.l2h, run.as_trained(camera, face)).image
+        pictures.append(np.maximum(cv2.merge(list(image.cpu().numpy())), 0, dtype=np.float32))
+    if view.camera.is_wide:
+        radiance = assemble(view.camera, pictures)
+    else:
+        radiance = _distorted(pictures[0], view, magnification) if view.camera.is_distorted else pictures[0]
     if run.converters.vignetting and view in run.survey.views:
         falloff = run.converters.falloff(view.camera.pinhole)
         gain = gain * (_distorted(falloff, view, 1) if view.camera.is_distorted else falloff)[..., None]
+    ldr = run.converters.photograph(radiance, gain)
+    radiance, ldr = (as_stored(picture, view.turned_by) for picture in (radiance, ldr))
+    projection: Projection = "latlong" if view.camera.is_spherical else "perspective"
     attributes = {"calibration": run.calibration}
-    hdr = HdrImage(radiance * run.radiance_scale, run.calibration != "relative", "perspective", attributes=attributes)
-    return RenderedView(hdr, run.converters.photograph(radiance, gain))
+    hdr = HdrImage(radiance * run.radiance_scale, run.calibration != "relative", projection, attributes=attributes)
+    return RenderedView(hdr, ldr)
 
 
 def _distorted(picture: NDArray[np.float32], view: View, magnification: int) -> NDArray[np.float32]:

@@ -49,13 +49,15 @@ def render_views(
     if views not in ("test", "train", "orbit"):
         raise InputError(f"--views must be test, train or orbit, not {views!r}")
     chosen = (
-        orbit_views(survey) if views == "orbit" else survey.test_views if views == "test" else survey.training_views
+        orbit_views(survey) if views == "orbit" else survey.test_views if views == "test" else survey.training_photos
     )
     if not chosen:
         raise InputError(f"{run.name}: has no test views; train with --holdout N, or render --views train or orbit")
     if folder.suffix.lower() == ".mp4":
         raise InputError(f"{folder}: --out must be a folder; views are written as EXR and PNG files")
-    if folder.resolve().is_relative_to(Path(run.capture_folder, "images").resolve()):
+    if folder.resolve().is_relative_to(Path(run.photo_folder).resolve()) and not folder.resolve().is_relative_to(
+        Path(run.name).resolve()
+    ):
         raise InputError(f"{folder}: holds the capture's photos, which renders would replace or join")
 
     written: list[Path] = []

@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+import cv2
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from mono_hdr_gs.capture.pixels import OUTSIDE
 from mono_hdr_gs.capture.pixels import Planes
-from mono_hdr_gs.lighting.coverage import draw_depth_maps
+from mono_hdr_gs.lighting.coverage import MASKED, draw_depth_maps
 from mono_hdr_gs.raster.interface import Pinhole
 from mono_hdr_gs.recovery.beams import shape_beams
 from mono_hdr_gs.recovery.emitters import Emitters, find_emitters
@@ -33,7 +36,7 @@ _SHARE_OF_STEPS, _MAX_STEPS, _MAX_PIXEL_STEPS, _MAX_TARGETS = 0.12, 600, 250e6, 
 def recover_light(run: Run, photos: Pictures, level: int, report: Callable[[int, int], None]) -> Run:
     """`level` is that of the largest photos. `report` is called with the steps done and the steps in all."""
     unlabelled = torch.full_like(run.gaussians.means[0], NO_SOURCE, dtype=torch.int64)
-    run = replace(run, sources=Sources(unlabelled, np.zeros((0, 0))), depth_maps=draw_depth_maps(run))
+    run = replace(run, sources=Sources(unlabelled, np.zeros((0, 0))), depth_maps=_unmasked_depths(run, photos))
     shots = [(view, photos.cameras[view][level], partial(photos.read, view, level)) for view in run.survey.depth_views]
     if np.mean([source_pixels(read()).mean() for _, _, read in shots]) < _MIN_CLIPPED_SHARE:
         return run
@@ -83,6 +86,16 @@ def _best_views(sightings: list[Sighting], emitters: Emitters) -> list[int]:
     showing = [index for index, labels in enumerate(emitters.labels) if (labels != NO_SOURCE).any()]
     darkest = sorted(showing, key=lambda index: -sightings[index].clip_level)[: _MAX_TARGETS // 4]
     return sorted({*darkest, *showing[:: -(-len(showing) // _MAX_TARGETS)]})
+
+
+def _unmasked_depths(run: Run, photos: Pictures) -> NDArray[np.float32]:
+    """What a mask hides, or lies outside the lens, was not seen."""
+    maps = draw_depth_maps(run)
+    for cells, view in zip(maps, run.survey.depth_views, strict=True):
+        cells[cv2.resize(photos.read(view, 0)[3], cells.shape, interpolation=cv2.INTER_NEAREST_EXACT) >= OUTSIDE] = (
+            MASKED
+        )
+    return maps
 
 
 def _is_enclosed(surfaces: Surfaces, emitters: Emitters, sightings: list[Sighting], up: Array) -> bool:

@@ -13,7 +13,7 @@ from mono_hdr_gs.scene.converters import Converters
 from mono_hdr_gs.scene.sources import Metering, Sources
 from panorama_hdr.photometry.luminance import EFFICACY
 
-Calibration = Literal["meters", "exif", "relative"]
+Calibration = Literal["meters", "exif", "file", "relative"]
 
 DEPTH_MAP_PX = 64
 
@@ -23,7 +23,7 @@ class Run:
     """Radiance is in units of the clip level at the reference exposure until `radiance_scale` multiplies it."""
 
     name: str  # its folder, for messages
-    capture_folder: str
+    photo_folder: str
     survey: Survey
     gaussians: Gaussians
     converters: Converters
@@ -35,23 +35,26 @@ class Run:
     sources: Sources | None = None  # None until the clipped light has been recovered
     metering: Metering | None = None  # already applied to the Gaussians
     depth_maps: NDArray[np.float32] | None = None  # [survey.depth_views, side, side] of 1 / (1 + depth)
+    pose_corrections: NDArray[np.float32] | None = None  # [training photos, 6] already applied to the survey
 
     @property
     def calibration(self) -> Calibration:
         if self.metered_clip_cd_m2:
             return "meters"
-        return "exif" if self.survey.reference_mid_grey_cd_m2 else "relative"
+        return self.survey.scale if self.survey.reference_mid_grey_cd_m2 else "relative"
 
     @property
     def clip_cd_m2(self) -> float | None:
         """X in the camera equation: the luminance of a white that just clips at the reference exposure."""
-        mid_grey = self.survey.reference_mid_grey_cd_m2
+        mid_grey = self.survey.reference_mid_grey_cd_m2 if self.survey.scale != "relative" else None
         return self.metered_clip_cd_m2 or (mid_grey / self.converters.mid_grey if mid_grey else None)
 
     @property
     def radiance_scale(self) -> float:
-        """To Radiance units if the run is calibrated. Otherwise 1, which leaves the clip level at 1."""
-        return self.clip_cd_m2 / EFFICACY if self.clip_cd_m2 else 1.0
+        """To Radiance units if the run is calibrated. Otherwise to linear pictures' own units, or a clip level of 1."""
+        if self.clip_cd_m2 or not self.survey.is_linear:
+            return (self.clip_cd_m2 or EFFICACY) / EFFICACY
+        return (self.survey.reference_mid_grey_cd_m2 or 1) / self.converters.mid_grey / EFFICACY
 
     def gain(self, view: View) -> NDArray[np.float32]:
         """How much brighter than the reference exposure the view's photo is, in red, green and blue.
@@ -60,10 +63,10 @@ class Run:
         the training photos taken nearest to it, and a view without a photo the reference exposure.
         """
         survey = self.survey
+        if not view.held_out and not survey.exif_gain(view):
+            return np.exp(self.log_gains[survey.first_parts[view]])
         if (gain := survey.exif_gain(view)) or view not in survey.views:
             return np.full(3, gain or 1, np.float32)
-        if not view.held_out:
-            return np.exp(self.log_gains[survey.training_views.index(view)])
         poses = np.array([[*survey.to_scene(v.position), *v.rotation[2]] for v in (view, *survey.training_views)])
         weights = (np.square(poses[1:] - poses[0]).sum(1) + 1e-5) ** -1.5
         stated = np.log([survey.exif_gain(other) or 1 for other in survey.training_views])

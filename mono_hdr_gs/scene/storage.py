@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -20,7 +20,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from mono_hdr_gs.capture.cameras import Camera
-from mono_hdr_gs.capture.survey import Survey, View
+from mono_hdr_gs.capture.linear import MAX_DARKER_SHOTS
+from mono_hdr_gs.capture.survey import Scale, Survey, View
 from mono_hdr_gs.raster.interface import Gaussians
 from mono_hdr_gs.scene.converters import KNOTS, Converters
 from mono_hdr_gs.scene.run import DEPTH_MAP_PX, Run
@@ -50,6 +51,7 @@ class Manifest:
     survey: Survey
     metered_clip_cd_m2: float | None = None
     metering: Metering | None = None
+    photo_folder: str | None = None  # relative to the run if inside it; None for images/ in the capture
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -79,6 +81,7 @@ def read_manifest(folder: Path) -> Manifest:
             _parse_survey(stored["survey"]),
             float(metered) if metered else None,
             _parse_metering(stored["metering"]) if stored.get("metering") else None,
+            str(stored["photo_folder"]) if stored.get("photo_folder") else None,
         )
 
 
@@ -105,10 +108,17 @@ def _parse_survey(stored: Mapping[str, Any]) -> Survey:
         camera = Camera(str(lens["model"]), int(lens["width"]), int(lens["height"]), tuple(map(float, lens["params"])))
         pose = tuple((float(a), float(b), float(c), float(d)) for a, b, c, d in view["world_to_camera"])
         camera, exposure = cameras.setdefault(camera, camera), float(mid_grey) if mid_grey else None
-        views.append(View(str(view["name"]), camera, pose, exposure, int(view["orientation"]), bool(view["held_out"])))
+        flags = int(view["orientation"]), bool(view["held_out"]), bool(view.get("posed_upright"))
+        views.append(View(str(view["name"]), camera, pose, exposure, *flags, int(view.get("darker_shots", 0))))
+    stated = [bool(view.mid_grey_cd_m2) for view in views if not view.held_out]
+    if "scale" not in stored and 2 * sum(stated) <= len(stated):  # format 1 used EXIF only if most photos had it
+        views = [replace(view, mid_grey_cd_m2=None) for view in views]
     (x, y, z), (up_x, up_y, up_z) = map(float, stored["centre"]), map(float, stored["up"])
-    survey = Survey(tuple(views), (x, y, z), float(stored["unit"]), (up_x, up_y, up_z))
-    if not survey.training_views:
+    survey = Survey(tuple(views), (x, y, z), float(stored["unit"]), (up_x, up_y, up_z), stored.get("scale", "exif"))
+    known = all(0 <= view.darker_shots <= MAX_DARKER_SHOTS and 1 <= view.orientation <= 8 for view in views)
+    if not known or survey.scale not in get_args(Scale):
+        raise ValueError("its scale, or a view's orientation or darker shots, is out of range")
+    if not survey.training_photos:
         raise ValueError("it lists no training views")
     poses = np.array([view.world_to_camera for view in views]).reshape(len(views), 3, 4)
     scales = [survey.unit, math.hypot(*survey.up), *(view.mid_grey_cd_m2 or 1 for view in views)]
@@ -152,8 +162,9 @@ def write_recovered(folder: Path, run: Run) -> None:
         "sources.labels": run.sources.labels,
         "sources.covariance": run.sources.covariance,
         "depth_maps": run.depth_maps,
+        "pose_corrections": run.pose_corrections,
     }
-    extras = {name: torch.as_tensor(values).float() for name, values in found.items()}
+    extras = {name: torch.as_tensor(values).float() for name, values in found.items() if values is not None}
     write_tensors(folder, run.step, run.gaussians, run.converters, torch.from_numpy(run.log_gains), extras)
 
 
@@ -194,6 +205,10 @@ def read_run(folder: Path, device: torch.device, metered: bool = True) -> Run:
         converters = Converters(tensors["inverse_response"].view(KNOTS), tensors["black_level"].view(()))
         converters = replace(converters, vignetting=float(tensors.get("vignetting", 0)))
         log_gains = tensors["log_gains"].view(len(manifest.survey.training_views), 3).cpu().numpy()
+        survey, corrections = manifest.survey, None
+        if "pose_corrections" in tensors:
+            corrections = tensors["pose_corrections"].view(len(survey.training_photos), 6).cpu().numpy()
+            survey = survey.corrected(corrections)
         if "sources.labels" in tensors:
             sources = _sources_from(tensors, len(gaussians))
             shape = len(manifest.survey.depth_views), DEPTH_MAP_PX, DEPTH_MAP_PX
@@ -204,8 +219,9 @@ def read_run(folder: Path, device: torch.device, metered: bool = True) -> Run:
         gaussians = brightened(gaussians, sources.labels, np.exp(manifest.metering.log_factors))
     return Run(
         name=str(folder),
-        capture_folder=manifest.capture_folder,
-        survey=manifest.survey,
+        photo_folder=str(folder.resolve() / (manifest.photo_folder or Path(manifest.capture_folder, "images"))),
+        survey=survey,
+        pose_corrections=corrections,
         gaussians=gaussians,
         converters=converters,
         log_gains=log_gains,
@@ -226,9 +242,9 @@ def _sources_from(tensors: Mapping[str, Tensor], count: int) -> Sources:
     return Sources(labels, _checked_covariance(covariance.cpu().double().numpy(), len(covariance)))
 
 
-def has_content(folder: Path) -> bool:
+def has_content(folder: Path, *besides: str) -> bool:
     """Whether anything but the leavings of a killed process is there."""
-    return any(path.name != LOCK and not path.name.startswith(PARTIAL_PREFIX) for path in folder.glob("*"))
+    return any(p.name not in (LOCK, *besides) and not p.name.startswith(PARTIAL_PREFIX) for p in folder.glob("*"))
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """The camera's side of the closed loop: the response, the vignetting, and exposures that photos do not state."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mono_hdr_gs.capture.survey import Survey
 from mono_hdr_gs.scene.converters import Converters
 from mono_hdr_gs.training.adam import Slot, torch_adam_step
 from mono_hdr_gs.training.state import TrainingState
@@ -17,14 +19,24 @@ _BALANCE_BETAS = (0.7, 0.9)  # short memories, as a photo comes round only once 
 
 
 class CameraFit:
-    def __init__(self, state: TrainingState, gains: Sequence[float | None], fixed: Converters | None = None) -> None:
-        """`gains` are the photos' exposures, None where unknown. `fixed` converters replace the state's."""
+    def __init__(
+        self,
+        state: TrainingState,
+        gains: Sequence[float | None],
+        fixed: Converters | None = None,
+        survey: Survey | None = None,
+    ) -> None:
+        """`gains` are the views' exposures, None where unknown. `fixed` converters replace the state's."""
         self._state, self._unknown = state, [gain is None for gain in gains]
+        photos = [part.photo for part in survey.parts] if survey else range(len(gains))
+        self._siblings = [slice(bisect_left(photos, photo), bisect_right(photos, photo)) for photo in photos]
         self._gains = state.balance.new_tensor([[gain or 1.0] * 3 for gain in gains])
         known = [gain for gain in gains if gain]
         # At a single exposure every curve fits, and blending would drag it towards no curve at all.
         self._learns_response = not fixed and len(known) > 1 and bool(np.log2(known).std() > _MIN_SPREAD_STOPS)
-        self._learns_vignetting = not fixed
+        self._learns_response &= not (survey and survey.is_linear)
+        # A face's axis is not its lens's, and 360° cameras correct their own vignetting.
+        self._learns_vignetting = not fixed and not (survey and any(view.camera.is_wide for view in survey.views))
         self._converters = (fixed or Converters.from_parameters(state.response[0])).to(state.gaussians.device)
 
     def for_step(self, view: int, slow: bool) -> tuple[Converters, Tensor, Tensor, dict[str, Tensor]]:
@@ -57,5 +69,6 @@ class CameraFit:
         momentum.lerp_(gradient, 1 - _BALANCE_BETAS[0])
         variance.lerp_(gradient.square(), max(1 - _BALANCE_BETAS[1], 1 / visits))
         values.addcdiv_(momentum, variance.sqrt() + 1e-9, value=-rate)
+        self._state.balance[0, self._siblings[view]] = values.clone()  # the faces of one photo share its exposure
         if all(self._unknown):  # with no photo to anchor them, the gains could drift into the scene together
             self._state.balance[0] -= self._state.balance[0].mean(0)

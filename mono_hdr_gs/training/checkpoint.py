@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from mono_hdr_gs.capture.survey import Survey
 from mono_hdr_gs.scene import storage
 from mono_hdr_gs.scene.converters import Converters
 from mono_hdr_gs.training.free_space import GRID, stereo_views
@@ -15,16 +16,17 @@ from panorama_hdr.errors import InputError
 def save_checkpoint(folder: Path, state: TrainingState, finished: bool) -> None:
     """A finished run leaves out the optimiser, which is two thirds of the file."""
     converters = replace(Converters.from_parameters(state.response[0]), vignetting=float(state.vignetting[0]))
-    extras = {} if finished else _optimiser_tensors(state)
+    extras = {"pose_corrections": state.poses[0].clone()} | ({} if finished else _optimiser_tensors(state))
     storage.write_tensors(folder, state.step, state.gaussians, converters, state.balance[0].clone(), extras)
 
 
-def load_checkpoint(folder: Path, views: int, device: torch.device) -> TrainingState:
+def load_checkpoint(folder: Path, survey: Survey, device: torch.device) -> TrainingState:
+    views, photos = len(survey.training_views), len(survey.training_photos)
     step, tensors = storage.read_tensors(folder, device, extras=True)
     nearness = torch.empty(len(stereo_views(views)), GRID, GRID, device=device)
-    state = TrainingState.start(storage.gaussians_from(folder, tensors, "gaussians"), views, nearness)
+    state = TrainingState.start(storage.gaussians_from(folder, tensors, "gaussians"), views, nearness, photos)
     state.step = step
-    tensors.setdefault("training.vignetting", state.vignetting)  # format 1 has none
+    tensors = {"training.vignetting": state.vignetting, "training.poses": state.poses} | tensors  # format 1 has neither
     for name, target in _optimiser_tensors(state).items():
         if name not in tensors or tensors[name].shape != target.shape:
             raise InputError(f"{folder / storage.TENSORS}: the file is damaged: {name} is missing or misshapen")
@@ -40,5 +42,6 @@ def _optimiser_tensors(state: TrainingState) -> dict[str, torch.Tensor]:
         "training.response": state.response,
         "training.vignetting": state.vignetting,
         "training.balance": state.balance,
+        "training.poses": state.poses,
         "training.nearness": state.nearness,
     }

@@ -4,10 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mono_hdr_gs.capture.colmap import Capture
+from mono_hdr_gs.capture.loading import Capture
 from mono_hdr_gs.scene.converters import SHAPE_TERMS, slope_waves
 from panorama_hdr.camera.response import srgb_to_linear
-from panorama_hdr.files.photos import read_photo
 from panorama_hdr.network.inference import estimate_response
 from panorama_hdr.network.model import load_network
 
@@ -18,10 +17,13 @@ _NEAR_SRGB_STOPS, _FAR_FROM_SRGB_STOPS = 0.22, 0.34  # root mean square; the net
 
 def response_from_content(capture: Capture) -> Tensor:
     """Parameters for `Converters.from_parameters`. A curve that may well be sRGB is taken to be exactly that."""
-    views, network = capture.survey.training_views, load_network()
+    if capture.survey.is_linear:
+        return torch.zeros(SHAPE_TERMS + 1)
+    views, network = capture.survey.training_photos, load_network()
     count = min(len(views), _PHOTOS, 4 + int(_MAX_PIXELS / (views[0].camera.width * views[0].camera.height)))
     chosen = (views[index] for index in np.linspace(0, len(views) - 1, count).round().astype(int))
-    curves = [estimate_response(network, [read_photo(capture.photo_path(view))]) for view in chosen]
+    photos = map(capture.read, chosen)
+    curves = [estimate_response(network, [photo.values], 255 - photo.ignored) for photo in photos]
     return response_parameters(np.median(curves, 0))
 
 

@@ -49,6 +49,7 @@ class Recipe:
     harmonics_rate: float = _within(0, 1)
     response_rate: float = _within(0, 0.1)
     balance_rate: float = _within(0, 0.1)
+    pose_rate: float = _within(0, 0.1)
     final_rate_share: float = _within(1e-3, 1)
     background: float = _within(0, 1)
     seed: int = _within(0, 2**32)
@@ -58,10 +59,8 @@ _FIELDS = {setting.name: setting for setting in fields(Recipe)}
 _SCALED = {"base_steps": "steps", "base_gaussians": "gaussians"}
 
 
-def load_recipe(
-    survey: Survey, preset: str = "default", config: Path | None = None, steps: int | None = None
-) -> Recipe:
-    """The default settings, replaced in turn by the preset's, the file's and `steps`, and sized to the capture."""
+def read_settings(preset: str, config: Path | None, steps: int | None) -> dict[str, Any]:
+    """The default settings, replaced in turn by the preset's, the file's and `steps`."""
     presets = {path.stem: path for path in _PRESETS.glob("*.toml")}
     if preset not in presets:
         raise InputError(f"there is no preset {preset!r}; choose from {', '.join(sorted(presets))}")
@@ -70,18 +69,26 @@ def load_recipe(
         settings |= _read(path)
     if steps is not None:
         settings["steps"] = _checked("--steps", "steps", steps)
+    return settings
 
+
+def load_recipe(
+    survey: Survey, preset: str = "default", config: Path | None = None, steps: int | None = None
+) -> Recipe:
+    """`read_settings`, sized to the capture."""
+    settings = read_settings(preset, config, steps)
     cameras = [view.camera for view in survey.training_views]
     pixels = sum(c.width * c.height / c.excess_over(settings["max_photo_px"]) ** 2 for c in cameras)
     scaled_steps = settings.pop("base_steps") * max(1, len(cameras) / _BASE_PHOTOS) ** _STEPS_EXPONENT
     scaled_gaussians = settings.pop("base_gaussians") * (pixels / _BASE_PIXELS) ** _GAUSSIANS_EXPONENT
     settings.setdefault("steps", min(round(scaled_steps), MAX_STEPS))
     settings.setdefault("gaussians", min(max(round(scaled_gaussians), 100), MAX_GAUSSIANS))
-    return stored_recipe(config or presets[preset], settings)
+    return stored_recipe(config or _PRESETS / f"{preset}.toml", settings)
 
 
 def stored_recipe(source: Path, settings: Mapping[str, Any]) -> Recipe:
-    """A recipe from a complete set of settings."""
+    """A recipe from a complete set of settings. Runs of format 1 did not refine poses."""
+    settings = {"pose_rate": 0, **settings}
     if odd := set(settings) ^ set(_FIELDS):
         raise InputError(f"{source}: the recipe's settings are wrong: {', '.join(sorted(odd))}")
     recipe = Recipe(**{name: _checked(source, name, value) for name, value in settings.items()})

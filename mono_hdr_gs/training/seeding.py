@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mono_hdr_gs.capture.colmap import Capture
-from mono_hdr_gs.capture.pixels import PhotoStore
+from mono_hdr_gs.capture.loading import Capture
+from mono_hdr_gs.capture.pixels import OUTSIDE, PhotoStore
 from mono_hdr_gs.capture.survey import Vector3
 from mono_hdr_gs.raster.harmonics import coefficient_count
 from mono_hdr_gs.raster.interface import Gaussians
@@ -21,6 +21,7 @@ from mono_hdr_gs.training.state import TrainingState
 from mono_hdr_gs.training.stereo import DepthMap, StereoView, estimate_depths
 from mono_hdr_gs.training.stereo_kernel import STRIDE
 from panorama_hdr.camera.response import linear_to_srgb, srgb_to_linear
+from panorama_hdr.errors import InputError
 
 _OPACITY = 0.3
 _SKY_DEPTH = 200.0  # scene units
@@ -39,6 +40,8 @@ def seed_state(capture: Capture, photos: PhotoStore, recipe: Recipe, device: tor
         _with_sky(depth, view, survey.up, survey.training_views[index].mid_grey_cd_m2)
         for depth, view, index in zip(estimate_depths(views), views, chosen, strict=True)
     ]
+    shown = [photos.read(index, STEREO_LEVEL)[3] < OUTSIDE for index in chosen]
+    maps = [DepthMap(d.depths, d.confirmed & mask[::STRIDE, ::STRIDE]) for d, mask in zip(maps, shown, strict=True)]
     nearness = torch.stack([to_grid(depth.depths, depth.confirmed) for depth in maps])
 
     def grounded(samples: Samples) -> Samples:
@@ -47,9 +50,10 @@ def seed_state(capture: Capture, photos: PhotoStore, recipe: Recipe, device: tor
     confirmed = [_stereo_samples(view, depth)[depth.confirmed] for view, depth in zip(views, maps, strict=True)]
     count = round(recipe.gaussians * recipe.seed_share)
     seeds = grounded(_thin(np.concatenate(confirmed + list(map(_model_samples, views))), count))
-    for view, depth in zip(views, maps, strict=True):
-        seeds = np.concatenate([seeds, _fill_gaps(view, _stereo_samples(view, depth), seeds)])
-    seeds = grounded(seeds)
+    for view, depth, mask in zip(views, maps, shown, strict=True):
+        seeds = np.concatenate([seeds, _fill_gaps(view, _stereo_samples(view, depth), mask[::STRIDE, ::STRIDE], seeds)])
+    if not len(seeds := grounded(seeds)):
+        raise InputError(f"{capture.photo_folder}: nothing is left to train on; in a mask, black means ignore")
     if len(seeds) > recipe.gaussians:
         seeds = seeds[np.linspace(0, len(seeds) - 1, recipe.gaussians).astype(int)]
 
@@ -62,7 +66,8 @@ def seed_state(capture: Capture, photos: PhotoStore, recipe: Recipe, device: tor
         columns[_COLOUR].clamp(min=0.02),  # below zero a colour has no gradient
         torch.zeros(3 * coefficient_count(recipe.sh_degree), len(seeds)),
     )
-    state = TrainingState.start(gaussians.map(lambda tensor: tensor.to(device)), len(cameras), nearness.to(device))
+    gaussians, nearness = gaussians.map(lambda tensor: tensor.to(device)), nearness.to(device)
+    state = TrainingState.start(gaussians, len(cameras), nearness, len(survey.training_photos))
     state.response[0] = response_from_content(capture)
     return state
 
@@ -78,8 +83,10 @@ def _stereo_view(capture: Capture, photos: PhotoStore, index: int) -> StereoView
     camera = photos.cameras[index][STEREO_LEVEL]
     gain = capture.survey.exif_gain(capture.survey.training_views[index]) or 1.0
     to_reference = 255 * linear_to_srgb(np.minimum(srgb_to_linear(np.arange(256) / 255) / gain, 1))
-    picture = cv2.LUT(cv2.merge(list(photos.read(index, STEREO_LEVEL)[:3])), np.rint(to_reference).astype(np.uint8))
+    *colours, flags = photos.read(index, STEREO_LEVEL)
+    picture = cv2.LUT(cv2.merge(colours), np.rint(to_reference).astype(np.uint8))
     pixels, inside = camera.project(capture.points[capture.sightings[index]])
+    inside[inside] = flags[pixels[inside, 1].astype(int), pixels[inside, 0].astype(int)] < OUTSIDE
     return StereoView(camera, np.asarray(picture, np.uint8), pixels[inside])
 
 
@@ -116,7 +123,7 @@ def _thin(samples: Samples, count: int) -> Samples:
     return np.column_stack([np.bincount(cube, column) / members for column in (*samples[:, :_WIDTH].T, sizes)])
 
 
-def _fill_gaps(view: StereoView, samples: Samples, seeds: Samples) -> Samples:
+def _fill_gaps(view: StereoView, samples: Samples, shown: NDArray[np.bool_], seeds: Samples) -> Samples:
     """Coarse seeds, at the view's own unconfirmed depths, where no seed is in sight."""
     candidates = samples[_GAP_CELL // 2 :: _GAP_CELL, _GAP_CELL // 2 :: _GAP_CELL].copy()
     candidates[..., _WIDTH] *= _GAP_CELL
@@ -124,4 +131,4 @@ def _fill_gaps(view: StereoView, samples: Samples, seeds: Samples) -> Samples:
     x, y = (pixels[inside, :2] / (STRIDE * _GAP_CELL)).astype(int).T
     bare = np.ones(np.add(candidates.shape[:2], 2), bool)
     bare[y, x] = False
-    return candidates[bare[:-2, :-2]]
+    return candidates[bare[:-2, :-2] & shown[_GAP_CELL // 2 :: _GAP_CELL, _GAP_CELL // 2 :: _GAP_CELL]]

@@ -22,10 +22,13 @@ class TrainingState:
     response: Tensor  # [3, terms] the converters' parameters, then their two moments; always on the CPU
     vignetting: Tensor  # [3, 1] then its two moments
     balance: Tensor  # [3, views, 3] each photo's log RGB gain beyond its EXIF, then the two moments
+    poses: Tensor  # [4, photos, 6] as `PoseFit` keeps them
     nearness: Tensor  # [stereo views, GRID, GRID] for `floating`
 
     @classmethod
-    def start(cls, gaussians: Gaussians, views: int, nearness: Tensor | None = None) -> "TrainingState":
+    def start(
+        cls, gaussians: Gaussians, views: int, nearness: Tensor | None = None, photos: int = 0
+    ) -> "TrainingState":
         zeros = gaussians.means.new_zeros
         return cls(
             step=0,
@@ -36,5 +39,6 @@ class TrainingState:
             response=torch.zeros(3, SHAPE_TERMS + 1),
             vignetting=zeros(3, 1),
             balance=zeros(3, views, 3),
+            poses=zeros(4, photos, 6),
             nearness=zeros(0, GRID, GRID) if nearness is None else nearness,
         )

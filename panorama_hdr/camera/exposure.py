@@ -36,11 +36,13 @@ def exposure_from_exif(exif: Image.Exif) -> Exposure | None:
     """The exposure that `exif` records, or None unless time, aperture and ISO are all positive and finite."""
     tags = {**exif, **exif.get_ifd(IFD.Exif)}  # some writers put the exposure in IFD0
     # APEX, as in the EXIF standard: Tv = −log₂ t and Av = 2·log₂ N.
-    exposure_s = _positive(tags, Base.ExposureTime) or _from_apex(tags, Base.ShutterSpeedValue, -1)
-    f_number = _positive(tags, Base.FNumber) or _from_apex(tags, Base.ApertureValue, 0.5)
-    iso = _positive(tags, Base.ISOSpeedRatings)
+    exposure_s = positive_tag(tags, Base.ExposureTime) or _from_apex(tags, Base.ShutterSpeedValue, -1)
+    f_number = positive_tag(tags, Base.FNumber) or _from_apex(tags, Base.ApertureValue, 0.5)
+    if _number(tags, Base.FNumber) == _number(tags, Base.ApertureValue) == 0:
+        return None  # a manual lens, not f/1
+    iso = positive_tag(tags, Base.ISOSpeedRatings)
     if iso is None or iso == _ISO_OVERFLOW:
-        iso = _positive(tags, Base.StandardOutputSensitivity, Base.RecommendedExposureIndex, Base.ISOSpeed)
+        iso = positive_tag(tags, Base.StandardOutputSensitivity, Base.RecommendedExposureIndex, Base.ISOSpeed)
     return Exposure(exposure_s, f_number, iso) if exposure_s and f_number and iso else None
 
 
@@ -53,7 +55,7 @@ def _number(tags: Mapping[int, Any], tag: int) -> float:
         return math.nan
 
 
-def _positive(tags: Mapping[int, Any], *choices: int) -> float | None:
+def positive_tag(tags: Mapping[int, Any], *choices: int) -> float | None:
     return next((value for tag in choices if 0 < (value := _number(tags, tag)) < math.inf), None)
 
 

@@ -35,11 +35,11 @@ def read_exr(path: Path) -> StoredImage:
 
     header = headers[0]
     primaries = tuple(header.get("chromaticities", REC709_PRIMARIES))
-    rgb, coverage = _rgb(planes, primaries), planes.get("coverage")
+    rgb, coverage, alpha = _rgb(planes, primaries), planes.get("coverage"), planes.get("A")
     if not np.array_equal(header["dataWindow"], header["displayWindow"]):
         coverage = _on_display_window(np.ones(rgb.shape[:2]) if coverage is None else coverage, header)
-        rgb = _on_display_window(rgb, header)
-    return StoredImage(rgb, _attributes(header), coverage, primaries)
+        rgb, alpha = _on_display_window(rgb, header), None if alpha is None else _on_display_window(alpha, header)
+    return StoredImage(rgb, _attributes(header), coverage, primaries, alpha)
 
 
 def write_exr(path: Path, image: StoredImage) -> None:

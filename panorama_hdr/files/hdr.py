@@ -43,6 +43,7 @@ class HdrImage:
         coverage: Float32 [H, W], from 0 (never observed) to 1. Only EXR stores it.
         attributes: Further header entries, such as `lux`, `luxLow`, `luxHigh` and `luxBound`.
         fisheye: The lens, if the projection is "fisheye".
+        alpha: Float32 [H, W], if an EXR has it. It is read but never written.
     """
 
     radiance: np.ndarray
@@ -51,6 +52,7 @@ class HdrImage:
     coverage: np.ndarray | None = None
     attributes: Mapping[str, float | str] = field(default_factory=dict)
     fisheye: Fisheye = field(default_factory=Fisheye)
+    alpha: np.ndarray | None = None
 
 
 def check_hdr_suffix(path: Path | str) -> None:
@@ -123,7 +125,9 @@ def _interpret(stored: StoredImage, white_luminance_cd_m2: float | None) -> HdrI
         except (KeyError, TypeError) as error:
             raise ValueError(f"a fisheye needs the attributes {', '.join(FISHEYE_ATTRIBUTES)}") from error
     attributes = {name: value for name, value in stated.items() if name not in _RESERVED}
-    return HdrImage(radiance, white is not None, cast(Projection, projection), stored.coverage, attributes, fisheye)
+    return HdrImage(
+        radiance, white is not None, cast(Projection, projection), stored.coverage, attributes, fisheye, stored.alpha
+    )
 
 
 def _check_pixels(radiance: np.ndarray, coverage: np.ndarray | None) -> None:

@@ -23,6 +23,7 @@ class StoredImage:
     attributes: Attributes
     coverage: np.ndarray | None = None
     primaries: Primaries = REC709_PRIMARIES
+    alpha: np.ndarray | None = None
 
 
 def fisheye_attributes(fisheye: Fisheye) -> Attributes:

@@ -10,7 +10,7 @@ from PIL import Image
 
 import mono_hdr_gs
 from mono_hdr_gs.capture.cameras import Camera, distortion_map, undistortion_map
-from mono_hdr_gs.capture.colmap import load_capture
+from mono_hdr_gs.capture.loading import load_capture
 from mono_hdr_gs.capture.pixels import prepare_photo
 from mono_hdr_gs.capture.survey import View, estimate_up, pose_matrix
 from tests import scenes
@@ -84,7 +84,7 @@ def test_a_model_without_points_trains(own_capture, tmp_path):
 
 def test_reading_a_model_first_leaves_zlib_working(capture):
     script = (
-        "from pathlib import Path; from mono_hdr_gs.capture.colmap import load_capture\n"
+        "from pathlib import Path; from mono_hdr_gs.capture.loading import load_capture\n"
         f"load_capture(Path({str(capture)!r}), None, print)\n"
         "import zlib; print(zlib.decompress(zlib.compress(b'intact' * 99))[:6])"
     )
@@ -100,25 +100,22 @@ def remake(scene, **options):
     scenes.write_capture(scene, **options)
 
 
-FISHEYE = Camera("OPENCV_FISHEYE", 96, 72, (30.0, 30.0, 48.0, 36.0, 0, 0, 0, 0))
-
-
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (shutil.rmtree, "no such folder"),
-        (lambda scene: shutil.rmtree(scene / "sparse"), "no COLMAP model"),
-        (lambda scene: shutil.rmtree(scene / "images"), "images: no such folder"),
+        (lambda scene: shutil.rmtree(scene / "images"), "are missing: 000.png"),
+        (lambda scene: (scene / "images").rename(scene / "images_4"), "--images images_4"),
+        (lambda scene: [shutil.rmtree(scene / name) for name in ("images", "sparse")], "no COLMAP model"),
+        (lambda scene: (scene / "sparse/0/cameras.bin").unlink(), "damaged or incomplete"),
         (lambda scene: (scene / "sparse/0/images.bin").unlink(), "damaged or incomplete"),
         (lambda scene: truncate(scene / "sparse/0/images.bin"), "damaged or incomplete"),
         (lambda scene: truncate(scene / "sparse/0/points3D.bin"), "damaged or incomplete"),
         (lambda scene: truncate(scene / "sparse/0/cameras.bin"), "damaged or incomplete"),
-        (lambda scene: (scene / "images/005.png").unlink(), "missing: 005.png"),
         (lambda scene: truncate(scene / "images/005.png"), "005.png: cannot read"),
         (lambda scene: truncate(scene / "images/005.png", 0), "005.png: not a readable photo"),
         (lambda scene: Image.new("RGB", (72, 96)).save(scene / "images/005.png"), "005.png: the photo is 72x96"),
         (lambda scene: remake(scene, views=2), "too few views"),
-        (lambda scene: remake(scene, views=4, camera=FISHEYE), "140° across"),
     ],
 )
 def test_bad_input_is_named_before_training_and_leaves_no_run(own_capture, tmp_path, command, damage, message):

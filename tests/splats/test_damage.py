@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import mono_hdr_gs
-from mono_hdr_gs.capture.colmap import load_capture
+from mono_hdr_gs.capture.loading import load_capture
 from mono_hdr_gs.lighting import probes
 from tests import scenes
 

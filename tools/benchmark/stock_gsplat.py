@@ -10,13 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mono_hdr_gs.capture.colmap import Capture, load_capture
+from mono_hdr_gs.capture.loading import Capture, load_capture
 from mono_hdr_gs.capture.pixels import prepare_photo
 from mono_hdr_gs.capture.survey import View
 from mono_hdr_gs.evaluate import psnr
 from mono_hdr_gs.raster.harmonics import CONSTANT_BAND
 from mono_hdr_gs.training.ssim import ssim_map
-from panorama_hdr.files.photos import read_photo
 
 _RATES = {"means": 1.6e-4, "scales": 5e-3, "quats": 1e-3, "opacities": 5e-2, "sh0": 2.5e-3, "shN": 2.5e-3 / 20}
 
@@ -61,7 +60,9 @@ def prepare(scene: Path, steps: int = 7000, device: str = "cuda") -> Callable[[]
 
 def _shot(capture: Capture, view: View, device: str) -> Shot:
     camera = capture.survey.pinhole(view)
-    (planes,) = prepare_photo(read_photo(capture.photo_path(view)), view.camera, [(camera.width, camera.height)])
+    (planes,) = prepare_photo(
+        capture.read(view).codes(view.mid_grey_cd_m2), view.camera, [(camera.width, camera.height)]
+    )
     parts = camera.world_to_camera[None], camera.intrinsics[None], planes[:3] / 255
     pose, intrinsics, photo = (torch.tensor(part, dtype=torch.float32, device=device) for part in parts)
     return pose, intrinsics, photo

@@ -53,7 +53,7 @@ def write_large_photos(scene: Path, out: Path, longer_side_px: int) -> None:
 def write_subdivided_run(folder: Path, out: Path, count: int) -> None:
     """The run with its largest Gaussians split until there are `count`."""
     run = load_run(folder, "cpu")
-    state = TrainingState.start(run.gaussians, len(run.log_gains))
+    state = TrainingState.start(run.gaussians, len(run.log_gains), photos=len(run.survey.training_photos))
     while len(state.gaussians) < count:
         state.tally[PULL] = state.gaussians.log_scales.amax(0).exp()
         densify(state, torch.ones(len(state.gaussians), dtype=torch.bool), count)
