@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mono_hdr_gs.capture.pixels import OUTSIDE
-from mono_hdr_gs.capture.pixels import Planes
+from mono_hdr_gs.capture.pixels import OUTSIDE, Planes
 from mono_hdr_gs.lighting.coverage import MASKED, draw_depth_maps
 from mono_hdr_gs.raster.interface import Pinhole
 from mono_hdr_gs.recovery.beams import shape_beams

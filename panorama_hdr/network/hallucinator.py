@@ -85,8 +85,8 @@ class Residual(nn.Module):
 class Hallucinator(nn.Module):
     """A U-Net whose bottleneck sees the whole sphere and the exposure.
 
-    The excess has two parts. The *glow* follows local evidence. The *cores* of the sources share a total, which the
-    bottleneck reads from the surfaces that the light falls on.
+    The decoder draws a broad *glow* and the small *cores* of sources, from local evidence. The bottleneck reads the
+    scene's total light from the surfaces that it falls on, and both parts are scaled towards that total.
     """
 
     def __init__(self, widths: tuple[int, ...] = (16, 48, 64, 96), context: int = 128) -> None:
@@ -101,7 +101,7 @@ class Hallucinator(nn.Module):
         self.up = nn.ModuleList(RingConv(b, a, 1, gain=0.7) for a, b in pairwise(widths))
         self.decode = nn.ModuleList(RingConv(width, width) for width in widths[:-1])
         self.maps = RingConv(widths[0], 12, gain=0.05)
-        self.total = nn.Sequential(nn.Linear(context + 2, context), nn.GELU(), nn.Linear(context, 3))
+        self.total = nn.Sequential(nn.Linear(context + 3, context), nn.GELU(), nn.Linear(context, 4))
         nn.init.zeros_(self.exposure.weight)
 
     def forward(self, cells: Cells) -> Highlights:
@@ -118,14 +118,19 @@ class Hallucinator(nn.Module):
         glow = clipped * (glow - 1).clamp(max=12).exp()
         cores = clipped * (2 * core + 0.25 * tint - 3).clamp(-30, 16).exp()
         polar = functional.avg_pool2d(cells.polar, (2, 1))
-        towards_floor = polar.sin() * (polar.cos().relu() + 0.1)
-        flux = torch.cat([_mean(luma(part), towards_floor) for part in (cores, glow + measured)], dim=1)
+        towards_floor = polar.sin() * (polar.cos().relu() + 0.05)
+        flux = torch.cat([_mean(luma(part), towards_floor) for part in (measured, glow, cores)], dim=1)
         flux = (flux / mean.flatten(1) + 1e-4).log()
-        total, trust, doubt = self.total(torch.cat([context, flux / 3], dim=1)).unbind(dim=1)
-        gain = (trust.sigmoid() * (2 * total - flux[:, 0])).clamp(-12, 12).exp().view(-1, 1, 1, 1)
+        total, glow_trust, core_trust, doubt = self.total(torch.cat([context, flux / 3], dim=1)).unbind(dim=1)
+        # The total belongs to the scene, whatever the exposure. What the photo did not record of it must have clipped.
+        missing = (functional.softplus((2 * total + 1 - flux[:, 0]).clamp(max=15).expm1(), beta=4) + 1e-3).log()
+        shortfall = flux[:, 0] + missing - flux[:, 1:].logsumexp(dim=1)
+        glow_gain, core_gain = (
+            (trust.sigmoid() * shortfall).clamp(-12, 12).exp().view(-1, 1, 1, 1) for trust in (glow_trust, core_trust)
+        )
         return Highlights(
             measured,
-            glow + gain * cores,
+            glow_gain * glow + core_gain * cores,
             (1 - seen) * mean * unseen.clamp(max=12).exp(),
             functional.softplus(margins + doubt.view(-1, 1, 1, 1)).clamp(max=8),
         )

@@ -1,7 +1,7 @@
 """Running the three stages on NumPy pictures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import cv2
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from panorama_hdr.network.cells import Cells, luma
+from panorama_hdr.network.cells import Cells, halved, luma
 from panorama_hdr.network.dequantiser import MARGIN
 from panorama_hdr.network.grid import WORK_ROWS
 from panorama_hdr.network.hallucinator import Highlights
@@ -96,12 +96,24 @@ def infer_light(
     weights = luma(excess + unseen) + 1e-12
     margins = (margins * weights).sum(dim=0, keepdim=True) / weights.sum(dim=0)
     highlights = Highlights(*(maps.mean(dim=0, keepdim=True) for maps in (measured, excess, unseen, margins)))
+    highlights = replace(highlights, excess=_without_green_cast(highlights.excess, halved(cells.clipped)))
     return Inference(
         _spread(highlights.excess, clipped),
         None if seen is None else _spread(highlights.unseen, np.dstack([1 - seen] * 3)),
         highlights,
         float(network.widening),
     )
+
+
+def _without_green_cast(excess: Tensor, clipped: Tensor) -> Tensor:
+    """Where all three channels clip, only warmth is kept of the colour, at the same luminance.
+
+    Green weighs most in luminance, so the illuminance loss leans on it. Real white sources lie between warm and cool.
+    """
+    red, _, blue = (1 + excess / (clipped + 1e-9)).unbind(dim=1)
+    neutral, white_share = excess.clone(), clipped.amin(dim=1) / (clipped[:, 1] + 1e-9)
+    neutral[:, 1].lerp_((red**0.58 * blue**0.42 - 1).relu() * clipped[:, 1], white_share)
+    return neutral * (luma(excess) + 1e-12) / (luma(neutral) + 1e-12)
 
 
 def _view(turn: int, mirrored: bool, maps: Tensor) -> Tensor:

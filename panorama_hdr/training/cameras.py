@@ -10,14 +10,14 @@ from numpy.random import Generator
 from panorama_hdr.camera.exposure import MID_GREY
 from panorama_hdr.camera.response import linear_to_srgb
 
-_ROOTS = np.linspace(0, 1, 4096)  # square roots of linear light, which space the shadows finely
+ROOTS = np.linspace(0, 1, 4096)  # square roots of linear light, which space the shadows finely
 _LUMA = np.array([0.299, 0.587, 0.114])
 _NOISE_POOL = 2**22
 
 
 @dataclass(frozen=True)
 class Camera:
-    encoding: np.ndarray  # codes from 0 to 255 at each of `_ROOTS`
+    encoding: np.ndarray  # codes from 0 to 255 at each of `ROOTS`
     full_well_electrons: float
     read_noise_electrons: float
     sharpening: float  # negative for noise reduction
@@ -27,12 +27,12 @@ class Camera:
     @property
     def curve(self) -> np.ndarray:
         """Luminance [256] of each code, in units of mid grey."""
-        linear = np.interp(np.arange(256), self.encoding, _ROOTS) ** 2
+        linear = np.interp(np.arange(256), self.encoding, ROOTS) ** 2
         return (linear / linear[MID_GREY]).astype(np.float32)
 
     def ideal_codes(self, sensor: np.ndarray) -> np.ndarray:
         """Float32 codes without noise or rounding, for light `sensor` [H, W, 3] that clips at 1."""
-        steps = np.sqrt(np.clip(sensor, 0, 1)) * np.float32(len(_ROOTS) - 1) + np.float32(0.5)
+        steps = np.sqrt(np.clip(sensor, 0, 1)) * np.float32(len(ROOTS) - 1) + np.float32(0.5)
         codes = self.encoding.take(steps.astype(np.intp))
         if self.saturation != 1:
             codes = cv2.transform(codes, self.saturation * np.eye(3) + (1 - self.saturation) * _LUMA)
@@ -71,7 +71,7 @@ def random_camera(rng: Generator) -> Camera:
 
 
 def _random_response(rng: Generator) -> np.ndarray:
-    linear, kind = _ROOTS**2, rng.random()
+    linear, kind = ROOTS**2, rng.random()
     if kind < 0.25:
         return linear_to_srgb(linear)
     if kind < 0.35:  # a raw converter: a gamma curve, then added contrast

@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 
 from panorama_hdr import HdrImage, InputError, Lens, load_network, measure_lux, read_hdr, reconstruct_photo, write_hdr
 from panorama_hdr.network.model import FORMAT
-from tests.panorama.photos import LAMP, crop, fisheye, room, s_curve, save_photo, sphere, srgb, upward_lux
+from tests.panorama.photos import LAMP, crop, fisheye, room, save_photo, sphere, upward_lux
 
 ROOT = Path(__file__).parents[2]
 ROOM = room(sphere())
@@ -49,12 +49,12 @@ def test_the_file_holds_the_picture_and_its_lux(tmp_path, panorama_command):
     assert "inferred" in measure_lux(path, (1, 0, 0)).notes[-1]
 
 
-@pytest.mark.parametrize("response", [srgb, s_curve])
-def test_walls_are_measured_and_the_lamp_rises_above_the_clip_level(rebuild, response):
-    result = rebuild(response=response)
+def test_walls_are_measured_and_the_lamp_rises_above_the_clip_level(rebuild):
+    result = rebuild()
     assert stops_apart(result.image.radiance, ROOM)[WALLS].mean() < 0.25
     assert 179 * result.image.radiance[sphere() @ LAMP > np.cos(0.08)].mean() > 3 * 350
-    assert 0.1 < result.inferred_share < 0.8
+    red, green, blue = result.image.radiance[sphere() @ LAMP > np.cos(0.08)].mean(axis=0)
+    assert green == pytest.approx(np.sqrt(red * blue), rel=0.1) and 0.1 < result.inferred_share < 0.8
 
 
 def test_nothing_is_inferred_when_nothing_clips(rebuild):
@@ -136,10 +136,16 @@ def test_a_crop_keeps_its_place_and_the_rest_is_marked_as_inferred(rebuild, left
 @pytest.mark.parametrize(("fov", "pitch", "margin"), [(180, 0, 0), (180, 90, 0), (220, 0, 40), (150, 0, 0)])
 def test_a_fisheye_gives_the_illuminance_along_its_axis(rebuild, tmp_path, fov, pitch, margin):
     turn = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]]) if pitch else np.eye(3)
-    photo = np.pad(room(fisheye(256, fov) @ turn.T, 1500), ((0, 0), (margin, margin), (0, 0)))
+    photo = np.pad(room(fisheye(256, fov) @ turn.T), ((0, 0), (margin, margin), (0, 0)))
     result = rebuild(photo, lens=Lens("fisheye", fov, pitch))
     from_above = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])  # takes +y to −z
-    assert result.lux == pytest.approx(upward_lux(room(sphere() @ (turn @ from_above).T, 1500)), rel=0.35)
+    assert result.lux_low < upward_lux(room(sphere() @ (turn @ from_above).T)) < result.lux_high
+    unclipped = rebuild(
+        np.pad(room(fisheye(256, fov) @ turn.T, 0), ((0, 0), (margin, margin), (0, 0))),
+        lens=Lens("fisheye", fov, pitch),
+    )
+    measured = unclipped.lux * (1 - unclipped.inferred_share) / np.sin(np.radians(min(fov, 180) / 2)) ** 2
+    assert measured == pytest.approx(upward_lux(room(sphere() @ (turn @ from_above).T, 0)), rel=0.12)
     assert result.image.radiance.shape == photo.shape and not result.image.radiance[0, 0].any()
     write_hdr(tmp_path / "fisheye.exr", result.image)
     reading = measure_lux(tmp_path / "fisheye.exr")

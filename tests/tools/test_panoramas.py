@@ -7,11 +7,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 
-from panorama_hdr import HdrImage, InputError, read_hdr, write_hdr
+from panorama_hdr import HdrImage, InputError, load_network, read_hdr, reconstruct_photo, write_hdr
+from panorama_hdr.camera.response import srgb_to_linear
+from panorama_hdr.files.photos import read_photo
 from panorama_hdr.photometry.illuminance import illuminance_lux
-from panorama_hdr.training.panoramas import list_panoramas
+from panorama_hdr.training.panoramas import list_panoramas, read_truth
 from panorama_hdr.training.site import list_site
-from tests.panorama.photos import room, sphere
+from tests.panorama.photos import WALL_CD_M2, room, s_curve, save_photo, sphere, upward_lux
 from tools.panoramas.ablations import ablate
 from tools.panoramas.generate import generate
 from tools.panoramas.polyhaven import download
@@ -55,6 +57,19 @@ def test_generated_scenes_repeat_and_feed_the_ablations(tmp_path):
         "full", "no illuminance loss", "no exposure input", "lux regressed directly",
     ]  # fmt: skip
     assert ablate([tmp_path / "a"], tmp_path / "out", steps=1, holdout=3) == table
+
+
+def test_the_shipped_network_reads_an_s_curve_and_the_light_of_new_scenes(tmp_path):
+    generate(tmp_path, 16, seed=7)
+    network, ours, plain = load_network(), [], []
+    for entry in list_panoramas(tmp_path):
+        cd_m2 = WALL_CD_M2 * read_truth(entry.path).radiance
+        photo = save_photo(tmp_path / "photo.jpg", cd_m2, -0.5, s_curve)
+        undone = srgb_to_linear(read_photo(photo) / 255) / srgb_to_linear(118 / 255) * WALL_CD_M2 * 2**0.5
+        for errors, result in ((ours, 179 * reconstruct_photo(photo, weights=network).image.radiance), (plain, undone)):
+            walls = np.abs(np.log2((result + 1) / (cd_m2 + 1)))[cd_m2 < 300].mean()
+            errors.append((walls, abs(np.log2(upward_lux(result) / upward_lux(cd_m2)))))
+    assert (np.mean(ours, axis=0) < 0.6 * np.mean(plain, axis=0)).all()
 
 
 def test_a_generated_site_has_readings_that_match_its_truth(tmp_path):

@@ -1,5 +1,6 @@
-"""The command line: python -m tools.panoramas generate|site|download|ablate."""
+"""The command line: python -m tools.panoramas generate|site|download|ablate|fisheyes."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -42,6 +43,15 @@ def ablate(data: list[Path], /, out: Path, steps: int = 600, holdout: int = 3) -
     print(table)
 
 
+def fisheyes(data: Path, /, holdout: int = 1, meter_constant: float = 15.4) -> None:
+    """Score level fisheye JPEGs made from HDR panoramas with a real camera's response curve."""
+    from tools.panoramas.fisheyes import score_fisheyes
+
+    with console_reporter() as report:
+        scores = score_fisheyes(data, holdout, meter_constant, report)
+    print(json.dumps(scores))
+
+
 if __name__ == "__main__":
-    commands = {"generate": generate, "site": site, "download": download, "ablate": ablate}
+    commands = {"generate": generate, "site": site, "download": download, "ablate": ablate, "fisheyes": fisheyes}
     run_commands(commands, "python -m tools.panoramas", "Data and experiments for the panorama network.")
