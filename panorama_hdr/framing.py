@@ -51,7 +51,8 @@ class PanoramaFraming:
         return (pictures[:-1], pictures[-1]) if self.corner else (pictures, None)
 
     def to_sphere(self, picture: np.ndarray) -> np.ndarray:
-        return resampling.resize_latlong(picture, WORK_ROWS, 2 * WORK_ROWS)
+        # Area averages even when enlarging: interpolation would blur a small lamp into a dimmer, wider one.
+        return cv2.resize(picture, (2 * WORK_ROWS, WORK_ROWS), interpolation=cv2.INTER_AREA)
 
     def from_sphere(self, picture: np.ndarray) -> np.ndarray:
         return resampling.resize_latlong(picture, self.height, self.width)

@@ -43,9 +43,11 @@ def _model_files(place: Path) -> list[Path]:
 
 def _poses(source: Path, model: Any) -> Poses:
     seen: dict[int, list[int]] = {image_id: [] for image_id, image in model.images.items() if image.has_pose}
-    points = np.zeros((model.num_points3D(), 3))
+    model.update_point_3d_errors()  # the stored errors may predate a change of poses
+    points, errors_px = np.zeros((model.num_points3D(), 3)), []
     for index, (_, point) in enumerate(sorted(model.points3D.items())):
         points[index] = point.xyz
+        errors_px += [point.error] if point.track.length() and point.error < np.inf else []
         for element in point.track.elements:
             seen.get(element.image_id, []).append(index)
     cameras = {
@@ -64,7 +66,10 @@ def _poses(source: Path, model: Any) -> Poses:
             raise InputError(f"{source}: a photo's name is not UTF-8: {error.object[:80]!r}") from error
         pose = image.cam_from_world().matrix()  # through its rig, if it has one
         photos.append(PosedPhoto(name, cameras[image.camera_id], pose, np.unique(np.array(indices, np.int64))))
-    return Poses(source, photos, points)
+    longest_px = max((max(camera.width, camera.height) for camera in cameras.values()), default=1)
+    return Poses(
+        source, photos, points, None, float(np.median(errors_px)) / max(longest_px, 1) if errors_px else np.inf
+    )
 
 
 def _names_in_text(path: Path, loaded: set[int]) -> dict[int, str]:

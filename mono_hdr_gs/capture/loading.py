@@ -34,6 +34,7 @@ class Capture:
     points: NDArray[np.float64]  # [P, 3] in scene units
     sightings: tuple[NDArray[np.int64], ...]  # for each training view, the points that it may show
     masks: dict[str, Path]
+    misfit: float  # as in `Poses`
 
     def read(self, photo: View) -> PhotoPixels:
         return read_pixels(self.photo_folder / photo.name, self.masks.get(photo.name), photo.turned_by)
@@ -100,7 +101,9 @@ def load_capture(
     if masks is not None and (bare := [view.name for view in training if view.name not in masks]):
         warn(f"Using the whole of photos that have no mask, such as masks/{bare[0]}.png: {some(bare)}")
     sightings = tuple(tracks[view.name] for view in survey.training_views)
-    return Capture(folder, survey, survey.to_scene(np.where(finite[:, None], points, 0)), sightings, masks or {})
+    return Capture(
+        folder, survey, survey.to_scene(np.where(finite[:, None], points, 0)), sightings, masks or {}, poses.misfit
+    )
 
 
 def _matched(poses: Poses, folder: Path, files: list[str], warn: Warn) -> dict[str, PosedPhoto]:

@@ -1,5 +1,6 @@
 """Posed photos, whatever file or solver they came from."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,3 +35,4 @@ class Poses:
     photos: list[PosedPhoto]
     points: NDArray[np.float64]  # [P, 3]; some may be NaN
     photo_folder: Path | None = None  # where the model says that its photos are
+    misfit: float = math.inf  # the median reprojection error of its points, as a share of a photo's longer side

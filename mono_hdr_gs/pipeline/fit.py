@@ -20,7 +20,7 @@ from mono_hdr_gs.training.camera_fit import CameraFit
 from mono_hdr_gs.training.checkpoint import load_checkpoint
 from mono_hdr_gs.training.levels import level_cameras
 from mono_hdr_gs.training.loop import run_steps
-from mono_hdr_gs.training.pose_fit import PoseFit
+from mono_hdr_gs.training.pose_fit import MISALIGNED_PX, PoseFit
 from mono_hdr_gs.training.recipe import Recipe, load_recipe, read_settings, stored_recipe
 from mono_hdr_gs.training.seeding import seed_state
 from mono_hdr_gs.training.state import TrainingState
@@ -183,7 +183,9 @@ def _fit(
         storage.write_manifest(folder, manifest)
         if state := _starting_state(capture, photos, recipe, folder, device, report):
             cameras, owners = [levels[0] for levels in photos.cameras], [part.photo for part in capture.survey.parts]
-            poses = PoseFit(state.poses, cameras, owners) if recipe.pose_rate else None
+            side_px = max(max(view.camera.width, view.camera.height) for view in capture.survey.training_photos)
+            doubtful = recipe.pose_rate and capture.misfit * min(side_px, recipe.max_photo_px) > MISALIGNED_PX
+            poses = PoseFit(state.poses, cameras, owners) if doubtful else None
             trainer = Trainer(
                 photos,
                 CameraFit(state, list(map(capture.survey.exif_gain, views)), None, capture.survey),

@@ -17,6 +17,7 @@ from mono_hdr_gs.capture.pixels import Planes
 from mono_hdr_gs.capture.survey import corrected_pose
 from mono_hdr_gs.raster.interface import Pinhole
 
+MISALIGNED_PX = 0.7  # sound poses measure 0.25 to 0.6
 _BETAS = 0.6, 0.95  # short memories, as a photo comes round only once an epoch
 
 

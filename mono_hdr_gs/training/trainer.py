@@ -20,7 +20,7 @@ from mono_hdr_gs.training.densify import densify, record_influence
 from mono_hdr_gs.training.free_space import floating
 from mono_hdr_gs.training.levels import STEREO_LEVEL
 from mono_hdr_gs.training.loss import photo_loss
-from mono_hdr_gs.training.pose_fit import PoseFit, misalignment_px
+from mono_hdr_gs.training.pose_fit import MISALIGNED_PX, PoseFit, misalignment_px
 from mono_hdr_gs.training.recipe import Recipe
 from mono_hdr_gs.training.state import PEAK_WEIGHT, TrainingState
 
@@ -31,7 +31,7 @@ _POSE_CHECK, _POSE_CHECK_VIEWS = (
     0.14,
     40,
 )  # the share of the steps after which the poses are judged, and on how many views
-_MISALIGNED_PX = 0.7  # sound poses measure 0.25 to 0.4
+_MIN_STEPS_TO_JUDGE = 100  # any sooner, the renders are too rough to line up with anything
 
 
 class Pictures(Protocol):
@@ -86,8 +86,8 @@ class Trainer:
         if "balance" in gradients:
             self.camera.update_balance(view, gradients["balance"], recipe.balance_rate * easing, epoch + 1)
         state.step += 1
-        judging = state.step == round(_POSE_CHECK * recipe.steps)
-        if self.poses and judging and self._misalignment_px(level) > _MISALIGNED_PX:
+        judging = state.step == round(_POSE_CHECK * recipe.steps) >= _MIN_STEPS_TO_JUDGE
+        if self.poses and judging and self._misalignment_px(level) > MISALIGNED_PX:
             self.poses.activate()
         if progress < recipe.densify_until:
             record_influence(state.tally, influence)
