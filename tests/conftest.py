@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import mono_hdr_gs
+import panorama_hdr.cli
 from mono_hdr_gs import cli
 from mono_hdr_gs.raster.devices import choose_device
 from tests import scenes
@@ -41,16 +42,30 @@ def run(run_folder):
     return mono_hdr_gs.load_run(run_folder)
 
 
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs mono-hdr-gs in this process, and returns its exit status, standard output and standard error."""
+def in_process(main, monkeypatch, capsys):
+    """Runs a command in this process, and returns its exit status, standard output and standard error."""
 
     def call(*words):
-        monkeypatch.setattr(sys, "argv", ["mono-hdr-gs", *map(str, words)])
+        monkeypatch.setattr(sys, "argv", ["command", *map(str, words)])
         try:
-            cli.main()
+            main()
         except SystemExit as stop:
             return stop.code, *capsys.readouterr()
         return 0, *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    return in_process(cli.main, monkeypatch, capsys)
+
+
+@pytest.fixture
+def panorama_command(monkeypatch, capsys):
+    return in_process(panorama_hdr.cli.main, monkeypatch, capsys)
+
+
+@pytest.fixture(scope="session")
+def network():
+    return panorama_hdr.load_network()

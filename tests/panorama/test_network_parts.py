@@ -1,3 +1,5 @@
+import zlib
+
 import numpy as np
 import pytest
 import torch
@@ -99,3 +101,9 @@ def test_colorvideovdp_sees_clipping():
     pytest.importorskip("pycvvdp")
     metric = ColorVideoVdp()
     assert metric(SENSOR, SENSOR) == pytest.approx(10) and metric(LINEAR, SENSOR) < 9.5
+
+
+def test_weights_of_format_1_still_fit_the_network(network):
+    """If this fails, the layout changed: raise the format's version, and migrate what users have saved."""
+    layout = sorted((name, *tensor.shape) for name, tensor in network.state_dict().items())
+    assert zlib.crc32(repr(layout).encode()) == 1653063988
