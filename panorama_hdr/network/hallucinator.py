@@ -157,7 +157,7 @@ class Hallucinator(nn.Module):
 
 def _fast_arithmetic(module: nn.Module, device: torch.device) -> torch.autocast:
     """Bfloat16 doubles the speed of training where the processor has it. Results are always computed in float32."""
-    native = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    native = device.type == "cuda" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=module.training and native)
 
 
