@@ -22,7 +22,7 @@ EXIF_MARGIN = 0.25  # in log units, at 90%: cameras miss ISO 12232's level by up
 class Network(nn.Module):
     """
     Attributes:
-        widening: The factor on the hallucinator's margins at which its interval held 90% of unseen shots.
+        widening: The factor on the hallucinator's margins, from calibration on unseen shots or from --widening.
         scale_margin: The log uncertainty of the absolute scale. Readings from a site lower it.
         site_curve: The response [256] of a site's camera, in place of the lineariser's estimate; or zeros.
     """
