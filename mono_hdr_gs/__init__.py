@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from mono_hdr_gs.demo import run_demo
     from mono_hdr_gs.evaluate import evaluate_run
     from mono_hdr_gs.output.views import render_view
-    from mono_hdr_gs.pipeline.fit import calibrate, train
+    from mono_hdr_gs.pipeline.calibration import calibrate
+    from mono_hdr_gs.pipeline.fit import train
     from mono_hdr_gs.pipeline.results import export_ply, load_run, measure_lux, render_panorama, render_views
 
 __all__ = [
@@ -32,7 +33,8 @@ __getattr__ = lazy_names(
         ".demo": ("run_demo",),
         ".evaluate": ("evaluate_run",),
         ".output.views": ("render_view",),
-        ".pipeline.fit": ("calibrate", "train"),
+        ".pipeline.calibration": ("calibrate",),
+        ".pipeline.fit": ("train",),
         ".pipeline.results": ("export_ply", "load_run", "measure_lux", "render_panorama", "render_views"),
     },
 )

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, max_pool2d, pad
 
 from mono_hdr_gs.lighting.latlong import draw_latlong
+from mono_hdr_gs.raster.scenes import draw_nearness
 from mono_hdr_gs.raster.weights import draw_values, nearness_along
 from mono_hdr_gs.scene.run import DEPTH_MAP_PX, Run
 from panorama_hdr.photometry.luminance import REC709
@@ -42,9 +43,7 @@ class Outlook:
 
 
 def outlook(run: Run, origin: NDArray[np.float64], axes: NDArray[np.float64]) -> Outlook:
-    means = run.gaussians.means
-    nearness = (1 / (1 + (means - means.new_tensor(origin)[:, None]).square().sum(0).sqrt())).repeat(3, 1)
-    planes = draw_latlong(lambda camera: draw_values(run.gaussians, nearness, camera), origin, axes, _DEPTH_WIDTH)
+    planes = draw_latlong(lambda camera: draw_nearness(run.scene, camera), origin, axes, _DEPTH_WIDTH)
     distances = (planes[3] / planes[0].clamp(min=1e-9) - 1).cpu().numpy()
     points = origin + distances.reshape(-1, 1) * (latlong_directions(*distances.shape).reshape(-1, 3) @ axes)
     maps = {} if run.depth_maps is None else dict(zip(run.survey.depth_views, run.depth_maps, strict=True))
@@ -60,9 +59,9 @@ def outlook(run: Run, origin: NDArray[np.float64], axes: NDArray[np.float64]) ->
         shown[shown] = 1 / (1 + depths) > surfaces - _HIDDEN
         unseen = unseen[~shown]
     seen[unseen] = 0
-    widened = max_pool2d(_wrapped(means.new_tensor(framed).view(1, *distances.shape)), 2 * _FADE + 1, 1)
+    widened = max_pool2d(_wrapped(planes.new_tensor(framed).view(1, *distances.shape)), 2 * _FADE + 1, 1)
     faded = avg_pool2d(_wrapped(widened), 2 * _FADE + 1, 1)[0]
-    return Outlook(means.new_tensor(seen).view(distances.shape), faded, means.new_tensor(distances > _DISTANT))
+    return Outlook(planes.new_tensor(seen).view(distances.shape), faded, planes.new_tensor(distances > _DISTANT))
 
 
 def _wrapped(planes: Tensor) -> Tensor:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from mono_hdr_gs.capture.cameras import distortion_map
 from mono_hdr_gs.capture.faces import assemble
 from mono_hdr_gs.capture.survey import View
-from mono_hdr_gs.raster.devices import rasterise
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.hdr import HdrImage, Projection, write_hdr
@@ -43,7 +42,7 @@ def render_view(run: Run, view: View, ev: float = 0.0) -> RenderedView:
         magnification = math.ceil(2 / face.camera.excess_over(run.max_photo_px)) if view.camera.is_distorted else 1
         camera = run.survey.pinhole(face)
         camera = camera.resized(camera.width * magnification, camera.height * magnification)
-        image = rasterise(run.gaussians, run.converters.l2h, run.as_trained(camera, face)).image
+        image = run.draw(run.as_trained(camera, face)).image
         pictures.append(np.maximum(cv2.merge(list(image.cpu().numpy())), 0, dtype=np.float32))
     if view.camera.is_wide:
         radiance = assemble(view.camera, pictures)

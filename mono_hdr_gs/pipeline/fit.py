@@ -1,4 +1,4 @@
-"""The public functions that make or change a run."""
+"""Training a run, from a capture to the saved result."""
 
 import logging
 from dataclasses import asdict, replace
@@ -10,7 +10,8 @@ import torch
 from mono_hdr_gs.capture.loading import Capture, check_holdout, find_poses, load_capture
 from mono_hdr_gs.capture.pixels import PhotoStore
 from mono_hdr_gs.capture.survey import Survey
-from mono_hdr_gs.lighting.meters import fit_readings, meter_pose
+from mono_hdr_gs.lighting.meters import meter_pose
+from mono_hdr_gs.pipeline.calibration import apply_readings
 from mono_hdr_gs.posing.pose_photos import POSED, pose_photos
 from mono_hdr_gs.raster.devices import DeviceName, choose_device, memory_errors_explained
 from mono_hdr_gs.recovery.recover import recover_light
@@ -26,7 +27,7 @@ from mono_hdr_gs.training.seeding import seed_state
 from mono_hdr_gs.training.state import TrainingState
 from mono_hdr_gs.training.trainer import Trainer
 from panorama_hdr.errors import InputError
-from panorama_hdr.files.meter_table import MeterReading, read_meter_table
+from panorama_hdr.files.meter_table import read_meter_table
 from panorama_hdr.progress import Progress, Reporter, quiet
 
 _log = logging.getLogger("mono_hdr_gs")
@@ -107,35 +108,9 @@ def train(
                 "or start again with fewer `gaussians` in a --config file."
             ):
                 _fit(capture, recipe, manifest, folder, target, report)
-        if readings and not _apply_readings(folder, readings, target):
+        if readings and not apply_readings(folder, readings, target):
             _log.warning(f"{meters}: no reading could be used")
         return storage.read_run(folder, target)
-
-
-@memory_errors_explained()
-def calibrate(run: Path | str, meters: Path | str, device: DeviceName | None = None) -> Run:
-    """Fits a saved run's scale and clipped sources to light-meter readings, saves it, and returns the run.
-
-    The readings replace any that the run had.
-    """
-    folder, readings, target = Path(run), read_meter_table(Path(meters)), choose_device(device)
-    storage.read_manifest(folder)
-    with storage.exclusive(folder):
-        applied = _apply_readings(folder, readings, target)
-    if not applied:
-        raise InputError(
-            f"{meters}: no reading could be used, and the run is unchanged. Take one facing what the photos show."
-        )
-    return storage.read_run(folder, target)
-
-
-def _apply_readings(folder: Path, readings: list[MeterReading], device: torch.device) -> bool:
-    run = storage.read_run(folder, device, metered=False)
-    if not (fitted := fit_readings(run, readings, _log.warning)):
-        return False
-    level, metering = fitted[0], None if run.sources is None else fitted[1]
-    storage.write_manifest(folder, replace(storage.read_manifest(folder), metered_clip_cd_m2=level, metering=metering))
-    return True
 
 
 def _check_folder(folder: Path, resume: bool) -> bool:

@@ -69,8 +69,8 @@ def _recover(
     targets = [make_target(run, *shots[index], emitters.labels[index], radiance) for index in chosen]
     gaussians, labels = fit_overflow(run, targets, len(emitters), steps, report)
     numbers = np.append(np.where(emitters.measured, NO_SOURCE, np.cumsum(~emitters.measured) - 1), NO_SOURCE)
-    run = replace(run, gaussians=gaussians, sources=Sources(labels.new_tensor(numbers)[labels], estimate.covariance))
-    return replace(run, gaussians=shape_beams(run, surfaces, emitters, estimate.lobes, unit)) if enclosed else run
+    run = replace(run, scene=gaussians, sources=Sources(labels.new_tensor(numbers)[labels], estimate.covariance))
+    return replace(run, scene=shape_beams(run, surfaces, emitters, estimate.lobes, unit)) if enclosed else run
 
 
 def _added_share(sightings: list[Sighting], emitters: Emitters, luminance: Array) -> float:

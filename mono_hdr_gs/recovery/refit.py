@@ -51,7 +51,7 @@ def fit_overflow(
 
     inside, _, labels, _ = membership = _membership(state.gaussians, targets)
     labels = torch.where((inside > 0.1) & overflow(state.gaussians.colours).any(0), labels, NO_SOURCE)
-    drawn, wanted, counts = _totals(replace(run, gaussians=state.gaussians), targets, sources)
+    drawn, wanted, counts = _totals(replace(run, scene=state.gaussians), targets, sources)
     excess = (drawn.new_tensor(REC709) @ torch.stack([wanted, drawn]) - counts).clamp(min=0) + 0.1 * counts + 1
     factors = excess[0] / excess[1]
     gaussians = brightened(state.gaussians, labels, factors.clamp(1 / _MAX_FACTOR, _MAX_FACTOR).cpu().numpy())

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mono_hdr_gs.capture.survey import Survey, View
-from mono_hdr_gs.raster.interface import BLUR_PX2, Gaussians, Pinhole
+from mono_hdr_gs.raster.interface import BLUR_PX2, Frame, Gaussians, Pinhole
+from mono_hdr_gs.raster.scenes import Scene, draw
 from mono_hdr_gs.scene.converters import Converters
 from mono_hdr_gs.scene.sources import Metering, Sources
 from panorama_hdr.photometry.luminance import EFFICACY
@@ -25,7 +26,7 @@ class Run:
     name: str  # its folder, for messages
     photo_folder: str
     survey: Survey
-    gaussians: Gaussians
+    scene: Scene
     converters: Converters
     log_gains: NDArray[np.float32]  # [training views, 3] learned for photos without EXIF
     max_photo_px: int  # larger photos were shrunk to this for training
@@ -36,6 +37,15 @@ class Run:
     metering: Metering | None = None  # already applied to the Gaussians
     depth_maps: NDArray[np.float32] | None = None  # [survey.depth_views, side, side] of 1 / (1 + depth)
     pose_corrections: NDArray[np.float32] | None = None  # [training photos, 6] already applied to the survey
+    metres_per_unit: float | None = None  # of the input model's frame
+
+    @property
+    def gaussians(self) -> Gaussians:
+        return self.scene
+
+    def draw(self, camera: Pinhole) -> Frame:
+        """The radiance that reaches a camera, which is in scene units."""
+        return draw(self.scene, self.converters.l2h, camera)
 
     @property
     def calibration(self) -> Calibration:

@@ -52,6 +52,7 @@ class Manifest:
     metered_clip_cd_m2: float | None = None
     metering: Metering | None = None
     photo_folder: str | None = None  # relative to the run if inside it; None for images/ in the capture
+    metres_per_unit: float | None = None
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -71,8 +72,10 @@ def read_manifest(folder: Path) -> Manifest:
             raise InputError(
                 f"{path}: written in run format {stored['version']} by a newer release; upgrade to open it"
             )
-        metered = stored["metered_clip_cd_m2"]
-        if not (0 < (metered or 1) < math.inf and stored["recipe"]["max_photo_px"] >= 1):
+        metered, metres = stored["metered_clip_cd_m2"], stored.get("metres_per_unit")
+        if not (
+            all(0 < (scale or 1) < math.inf for scale in (metered, metres)) and stored["recipe"]["max_photo_px"] >= 1
+        ):
             raise ValueError("a scale is out of range")
         return Manifest(
             str(stored["capture_folder"]),
@@ -82,6 +85,7 @@ def read_manifest(folder: Path) -> Manifest:
             float(metered) if metered else None,
             _parse_metering(stored["metering"]) if stored.get("metering") else None,
             str(stored["photo_folder"]) if stored.get("photo_folder") else None,
+            float(metres) if metres else None,
         )
 
 
@@ -222,7 +226,7 @@ def read_run(folder: Path, device: torch.device, metered: bool = True) -> Run:
         photo_folder=str(folder.resolve() / (manifest.photo_folder or Path(manifest.capture_folder, "images"))),
         survey=survey,
         pose_corrections=corrections,
-        gaussians=gaussians,
+        scene=gaussians,
         converters=converters,
         log_gains=log_gains,
         max_photo_px=manifest.recipe["max_photo_px"],
@@ -232,6 +236,7 @@ def read_run(folder: Path, device: torch.device, metered: bool = True) -> Run:
         sources=sources,
         metering=manifest.metering,
         depth_maps=depth_maps,
+        metres_per_unit=manifest.metres_per_unit,
     )
 
 

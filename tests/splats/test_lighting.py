@@ -19,7 +19,7 @@ LEVEL = {"up": (0, 1, 0), "forward": (0, 0, -1)}
 
 
 def on(device, run):
-    return replace(run, gaussians=run.gaussians.map(lambda t: t.to(device)), converters=run.converters.to(device))
+    return replace(run, scene=run.gaussians.map(lambda t: t.to(device)), converters=run.converters.to(device))
 
 
 def with_lamp(directions):
@@ -92,7 +92,7 @@ def recovered(run):
 def test_unseen_directions_are_filled_with_what_is_around_but_not_with_its_lamps():
     run = scenes.painted_sphere(lambda d: np.where(d[:, 2:] < -0.99, 3.0, linear_to_srgb(0.3)), directions=[(0, 0, -1)])
     front = run.gaussians.means[2] < -0.4
-    run = recovered(replace(run, gaussians=run.gaussians.map(lambda tensor: tensor[:, front].contiguous())))
+    run = recovered(replace(run, scene=run.gaussians.map(lambda tensor: tensor[:, front].contiguous())))
     panorama = mono_hdr_gs.render_panorama(run, width=128, **LEVEL)
     np.testing.assert_allclose(179 * panorama.radiance[panorama.coverage == 0], 0.3 * scenes.CLIP_CD_M2, rtol=0.1)
     readings = [mono_hdr_gs.measure_lux(run, normal=normal) for normal in ((0, 0, -1), (0, 1, -0.3), (0, 0, 1))]
@@ -106,7 +106,7 @@ def test_a_surface_hidden_from_every_photo_has_no_coverage():
     screen = run.gaussians.map(lambda tensor: tensor[:, run.gaussians.means[1] > 0.9])
     screen.means.mul_(0.4)
     pairs = zip(run.gaussians.named().values(), screen.named().values(), strict=True)
-    run = recovered(replace(run, gaussians=Gaussians(*(torch.cat(pair, 1) for pair in pairs))))
+    run = recovered(replace(run, scene=Gaussians(*(torch.cat(pair, 1) for pair in pairs))))
     coverage = mono_hdr_gs.render_panorama(run, (0, 0.7, 0), width=64, **LEVEL).coverage
     assert coverage[:3].max() == 0
     assert coverage[16:20].min() == 1
@@ -131,7 +131,7 @@ def test_a_reading_sets_the_scale_unless_it_faces_a_source_that_was_never_recove
 
 def test_an_empty_scene_is_black_and_uncovered():
     run = scenes.painted_sphere(lambda directions: 0.5)
-    reading = mono_hdr_gs.measure_lux(replace(run, gaussians=run.gaussians.map(lambda t: torch.empty(len(t), 0))))
+    reading = mono_hdr_gs.measure_lux(replace(run, scene=run.gaussians.map(lambda t: torch.empty(len(t), 0))))
     assert reading.lux == reading.coverage == 0
 
 

@@ -93,9 +93,7 @@ def test_the_hdr_ply_lights_a_surface_as_lux_says(lit, tmp_path):
     means = torch.tensor(lit.survey.to_scene(stored.means.T).T).float().contiguous()
     dimmed = {"colours": stored.colours / 1000, "harmonics": stored.harmonics / 1000}
     stored = replace(stored, means=means, log_scales=stored.log_scales - np.log(unit), **dimmed)
-    probe = draw_probe(
-        replace(lit, gaussians=stored, converters=Converters.identity()), np.array(SPOTS[1]), np.eye(3), 256
-    )
+    probe = draw_probe(replace(lit, scene=stored, converters=Converters.identity()), np.array(SPOTS[1]), np.eye(3), 256)
     expected = mono_hdr_gs.measure_lux(lit, SPOTS[1], normal=UP).lux
     assert illuminance_lux(1000 * probe.radiance, UP) == pytest.approx(expected, rel=0.02)
 
