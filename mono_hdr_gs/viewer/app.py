@@ -13,7 +13,7 @@ from mono_hdr_gs.viewer.jobs import Worker
 from mono_hdr_gs.viewer.path_panel import Recording
 from mono_hdr_gs.viewer.ply_subject import PlySubject
 from mono_hdr_gs.viewer.run_subject import RunSubject
-from mono_hdr_gs.viewer.server import HOST, LoopbackServer
+from mono_hdr_gs.viewer.server import HOST, LoopbackServer, set_value
 from mono_hdr_gs.viewer.splat_ply import read_splat_ply
 from mono_hdr_gs.viewer.subjects import Subject
 from mono_hdr_gs.viewer.tab import Tab
@@ -83,7 +83,8 @@ class Viewer:
     def _show_sighting(self, follower: Follower) -> None:
         sighting = follower.sighting
         self._status.content = texts.note(sighting.status)
-        self._progress.value, self._progress.visible = 100 * (sighting.share_done or 0), sighting.share_done is not None
+        set_value(self._progress, 100 * (sighting.share_done or 0))
+        self._progress.visible = sighting.share_done is not None
         if sighting.run:
             with self._lock:
                 self._subject = RunSubject(sighting.run)

@@ -14,6 +14,7 @@ from mono_hdr_gs.viewer import texts
 from mono_hdr_gs.viewer.jobs import Worker
 from mono_hdr_gs.viewer.saving import Writer
 from mono_hdr_gs.viewer.screen import Screen
+from mono_hdr_gs.viewer.server import set_value
 from mono_hdr_gs.viewer.subjects import keyframe
 from panorama_hdr.errors import InputError
 
@@ -78,19 +79,19 @@ class PathPanel:
     def _relist(self) -> None:
         count = len(self._recording.keyframes)
         self._chosen.options = tuple(f"{number} of {count}" for number in range(1, count + 1)) or (_NONE,)
-        self._chosen.value = self._chosen.options[-1]
+        set_value(self._chosen, self._chosen.options[-1])
         self._removing.disabled = self._saving.disabled = not count
         self._playing.disabled, self._adding.disabled = count < 2, count >= MAX_KEYFRAMES
 
     def _add(self) -> None:
         number = self._number
         self._recording.splice(number, number, self._screen.eye())
-        self._chosen.value = self._chosen.options[number]
+        set_value(self._chosen, self._chosen.options[number])
 
     def _remove(self) -> None:
         if number := self._number:
             self._recording.splice(number - 1, number)
-            self._chosen.value = self._chosen.options[max(0, number - 2)]
+            set_value(self._chosen, self._chosen.options[max(0, number - 2)])
 
     def _visit(self) -> None:
         if number := self._number:

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mono_hdr_gs.raster.interface import Pinhole
+from mono_hdr_gs.raster.interface import NEAR, Pinhole
 from mono_hdr_gs.raster.scenes import draw_nearness
-from mono_hdr_gs.viewer.pictures import SOLID_ALPHA
+from mono_hdr_gs.viewer.pictures import NOTABLE_SHARE, SOLID_ALPHA
 from mono_hdr_gs.viewer.subjects import Subject, Vector, within
 
 _PIXELS = 200 * 150  # the blur keeps its angle, so a pixel's value does not depend on their number
 _PATCH_PX = 5  # to each side, for the normal
 _SAME_SURFACE = 0.2  # of the distance
-_LIFT_UNITS = 0.04  # Gaussians are thick, and a meter among them would be in their shadow
+_LIFT_UNITS = 1.25 * NEAR  # anything nearer is not drawn, and the meter would see through the surface
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ def pick(subject: Subject, camera: Pinhole, across: float, down: float) -> Pick 
     luminance, inferred = float(light.luminance[row, column]), subject.inferred_luminance(camera)
     share = None if inferred is None else min(1.0, float(inferred[row, column]) / max(luminance, 1e-30))
     point, normal = _surface(subject, camera, row, column)
-    return Pick(subject.to_input(point), normal, luminance, share, bool(light.clipped[row, column]))
+    lower_bound = bool(light.clipped[row, column]) and (share or 0) < NOTABLE_SHARE
+    return Pick(subject.to_input(point), normal, luminance, share, lower_bound)
 
 
 def _surface(subject: Subject, camera: Pinhole, row: int, column: int) -> tuple[Vector, Vector]:

@@ -14,6 +14,7 @@ from panorama_hdr.false_colour import LuminanceScale, false_colour
 
 INFERRED_RGB, CLIPPED_RGB, EMPTY_RGB = (255, 140, 0), (230, 40, 160), (40, 70, 160)
 SOLID_ALPHA = 0.5  # less than this is a gap in the scene
+NOTABLE_SHARE = 0.01  # of a pixel's light, for it to count as inferred
 
 _SCALE_VIEWS, _SCALE_PX, _BRIGHTEST_SHARE = 8, 96, 0.999
 _GREY_RANGE = 0.75  # of white, so that the colours stand out
@@ -45,11 +46,11 @@ def draw_picture(subject: Subject, camera: Pinhole, look: Look) -> NDArray[np.ui
         cv2.cvtColor(subject.tone_mapped(camera, look.ev), cv2.COLOR_RGB2GRAY), alpha=_GREY_RANGE
     )
     picture = np.asarray(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), np.uint8)
-    if (inferred := subject.inferred_luminance(camera)) is not None:
-        tinted = inferred > 0
-        share = np.minimum(inferred[tinted] / np.maximum(light.luminance[tinted], 1e-30), 1)[:, None]
-        picture[tinted] = np.rint(picture[tinted] * (1 - share) + share * INFERRED_RGB)
     picture[light.clipped] = CLIPPED_RGB
+    if (inferred := subject.inferred_luminance(camera)) is not None:
+        tinted = inferred > NOTABLE_SHARE * light.luminance
+        share = np.minimum(inferred[tinted] / np.maximum(light.luminance[tinted], 1e-30), 1)[:, None]
+        picture[tinted] = np.rint(grey[tinted][:, None] * (1 - share) + share * INFERRED_RGB)
     picture[light.alpha < SOLID_ALPHA] = EMPTY_RGB
     return picture
 

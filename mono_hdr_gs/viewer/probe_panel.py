@@ -13,6 +13,7 @@ from mono_hdr_gs.viewer.jobs import Worker
 from mono_hdr_gs.viewer.picking import rounded
 from mono_hdr_gs.viewer.saving import Writer
 from mono_hdr_gs.viewer.screen import Screen
+from mono_hdr_gs.viewer.server import set_value
 from mono_hdr_gs.viewer.subjects import Vector
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.hdr import write_hdr
@@ -84,7 +85,7 @@ class ProbePanel:
             self._reading.content, self._coordinates.content = texts.note(f"{error}."), ""
             return
         if self._facing.value != Facing.TYPED:
-            self._normal.value = normal
+            set_value(self._normal, normal)
         self._needle.points = np.array([[np.zeros(3), _NEEDLE * self._screen.stage.axes @ normal]], np.float32)
         at, facing = rounded(self._position, subject.unit), rounded(normal)
         self._coordinates.content = texts.pasteable(
@@ -94,7 +95,7 @@ class ProbePanel:
 
         def read() -> None:  # at the rounded figures, so that pasting them gives the same lux
             try:
-                text = texts.lux(subject.lux(np.array(at, float), np.array(facing, float)))
+                text = texts.lux(subject, subject.lux(np.array(at, float), np.array(facing, float)))
             except InputError as error:
                 text = texts.note(str(error))
             if request is self._request:

@@ -32,6 +32,8 @@ class RunSubject(Subject):
         self.centre, self.unit = np.array(run.survey.centre), run.survey.unit
         self.up = np.divide(run.survey.up, math.hypot(*run.survey.up))
         self.absolute, self.metres_per_unit = run.calibration != "relative", run.metres_per_unit
+        self.unfinished_at = run.step if run.step < run.steps else None
+        self._recordable = 1 / min(run.survey.exif_gain(view) or 1 for view in run.survey.training_views)
         self._weights = REC709 * run.radiance_scale * (EFFICACY if self.absolute else 1)
 
     def viewpoints(self) -> dict[str, Keyframe]:
@@ -49,7 +51,7 @@ class RunSubject(Subject):
         frame = self.run.draw(self._as_trained(camera))
         radiance = frame.image.clamp_(min=0)
         luminance = torch.tensordot(radiance.new_tensor(self._weights), radiance, 1)
-        clipped = radiance.amax(0) >= self._lower_bound_from
+        clipped = radiance.amax(0) >= CLIPPED * self._recordable
         return Light(luminance.cpu().numpy(), frame.alpha.cpu().numpy(), clipped.cpu().numpy())
 
     def inferred_luminance(self, camera: Pinhole) -> Plane | None:
@@ -76,11 +78,6 @@ class RunSubject(Subject):
     @cached_property
     def _blur_radians2(self) -> float:
         return self.run.as_trained(Pinhole(np.eye(4), (1, 1), (0, 0), 1, 1)).blur_px2
-
-    @cached_property
-    def _lower_bound_from(self) -> float:
-        """The radiance at which an unrecovered run's typical photo clips."""
-        return CLIPPED if self.run.sources is None else math.inf
 
 
 def _vertical_fov_deg(view: View) -> float:

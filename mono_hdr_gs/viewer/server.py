@@ -60,6 +60,11 @@ class LoopbackServer(viser.ViserServer):
             super().stop()
 
 
+def set_value(control: Any, value: object) -> None:
+    """viser declares the setter in a way that mypy takes for read-only."""
+    control.value = value
+
+
 def _silenced() -> contextlib.AbstractContextManager[Any]:
     """viser prints banners even when it is not verbose."""
     return contextlib.redirect_stdout(io.StringIO())

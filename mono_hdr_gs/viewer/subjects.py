@@ -29,7 +29,7 @@ class Light:
 
     luminance: Plane  # in cd/m² if the subject is absolute
     alpha: Plane
-    clipped: NDArray[np.bool_]  # where the luminance is only a lower bound
+    clipped: NDArray[np.bool_]  # where it is as bright as the photos could record
 
 
 class Subject(ABC):
@@ -42,6 +42,7 @@ class Subject(ABC):
     absolute: bool
     folder: Path | None = None  # of a run
     metres_per_unit: float | None = None
+    unfinished_at: int | None = None  # the step of a run that has more to go
     sorts_by_depth = False
 
     @abstractmethod

@@ -77,12 +77,14 @@ class Tab:
         restart = not stage.matches(screen.stage)
         screen.subject, screen.stage, self._problem.content = subject, stage, ""
         self._view.follow_subject(restart)
-        if restart or self._tool.value != Tool.DISTANCE:  # a luminance was of the older scene
+        finished = subject.unfinished_at is None  # until then readings name their step, and leave the CPU to training
+        if restart or (finished and self._tool.value != Tool.DISTANCE):
             self._forget_clicks()
         self._show_distance()
         if restart:
             self._probe.clear()
-        self._probe.measure(aim=False)
+        elif finished:
+            self._probe.measure(aim=False)
 
     def _clicked(self, event: viser.SceneClickEvent) -> None:
         subject, camera = self.screen.subject, self.screen.pinhole()

@@ -6,14 +6,13 @@ from pathlib import Path
 
 from mono_hdr_gs.lighting.illuminance import SceneLux
 from mono_hdr_gs.viewer.picking import Pick
-from mono_hdr_gs.viewer.pictures import CLIPPED_RGB, EMPTY_RGB, INFERRED_RGB
+from mono_hdr_gs.viewer.pictures import CLIPPED_RGB, EMPTY_RGB, INFERRED_RGB, NOTABLE_SHARE
 from mono_hdr_gs.viewer.subjects import Subject
 from panorama_hdr.command_line import format_lux
 from panorama_hdr.false_colour import format_level
 
 _BLOCK = "margin:0 0.9em 0.6em;font-size:0.8em;line-height:1.4;overflow-wrap:anywhere"
 _CODE = "display:block;margin-top:0.2em;padding:0.3em 0.5em;border-radius:4px;background:#8882;user-select:all"
-_NOTABLE_SHARE = 0.01
 
 
 def printable(text: object) -> str:
@@ -57,16 +56,15 @@ def luminance(subject: Subject, picked: Pick) -> str:
         origin = "Clipped: the true luminance may be many times higher."
     elif picked.inferred_share is None:
         origin = "" if subject.folder else "A PLY does not record which light was inferred."
-    elif picked.inferred_share >= _NOTABLE_SHARE:
+    elif picked.inferred_share >= NOTABLE_SHARE:
         origin = f"{picked.inferred_share:.0%} of this is inferred: the source clipped in the photos."
     else:
         origin = "None of this is inferred."
-    if subject.absolute:
-        return figure(f"{value} cd/m²") + note(origin)
-    return figure(value, "relative: there is no absolute scale") + note(origin)
+    head = figure(f"{value} cd/m²") if subject.absolute else figure(value, "relative: there is no absolute scale")
+    return head + note(origin) + _step(subject)
 
 
-def lux(reading: SceneLux) -> str:
+def lux(subject: Subject, reading: SceneLux) -> str:
     if reading.lower_bound:
         head = figure(f"at least {format_lux(reading.lux_seen)} lx")
     else:
@@ -75,7 +73,7 @@ def lux(reading: SceneLux) -> str:
             f"Measured {reading.measured_share:.0%}, inferred {reading.inferred_share:.0%}, "
             f"never seen {reading.unseen_share:.0%}."
         )
-    return head + note(" ".join(reading.notes))
+    return head + note(" ".join(reading.notes)) + _step(subject)
 
 
 def distance(subject: Subject, units: float, known_m: float) -> str:
@@ -87,6 +85,10 @@ def distance(subject: Subject, units: float, known_m: float) -> str:
         words = command("calibrate", subject.folder, "--metres-per-unit", f"{known_m / units:.6g}")
         text += pasteable("Set the run's metres with", words)
     return text
+
+
+def _step(subject: Subject) -> str:
+    return "" if subject.unfinished_at is None else note(f"Read at step {subject.unfinished_at:,} of training.")
 
 
 def _escaped(text: str) -> str:

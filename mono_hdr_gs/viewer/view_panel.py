@@ -10,6 +10,7 @@ from mono_hdr_gs.viewer.jobs import Worker
 from mono_hdr_gs.viewer.picking import pick
 from mono_hdr_gs.viewer.pictures import Mode, fitted_scale
 from mono_hdr_gs.viewer.screen import Screen
+from mono_hdr_gs.viewer.server import set_value
 from panorama_hdr.false_colour import LuminanceScale, legend
 
 MAX_EV = 12
@@ -22,7 +23,7 @@ class ViewPanel:
     def __init__(self, screen: Screen, worker: Worker) -> None:
         self._screen, self._worker, gui = screen, worker, screen.client.gui
         self._viewpoints: dict[str, Keyframe] = {}
-        self._scale_is_stale = True
+        self._scale_unit: str | None = None  # None while the false-colour scale has yet to be fitted
         is_run = screen.subject.folder is not None
         self._mode = gui.add_dropdown("Show", [mode.value for mode in Mode if is_run or mode != Mode.INFERRED])
         self._ev = gui.add_slider("Exposure", -MAX_EV, MAX_EV, 0.1, 0.0, marks=((0, "0"),), hint="In stops")
@@ -46,9 +47,10 @@ class ViewPanel:
         self._viewpoints = {texts.printable(name): eye for name, eye in self._screen.subject.viewpoints().items()}
         if restart or tuple(self._viewpoints) != self._viewpoint.options:
             self._viewpoint.options = tuple(self._viewpoints)
-        self._scale_is_stale = True
+        if restart or self._screen.subject.unfinished_at is None:
+            self._scale_unit = None
         if restart:
-            self._viewpoint.value = self._viewpoint.options[0]
+            set_value(self._viewpoint, self._viewpoint.options[0])
             self._jump()
         self._restyle()
 
@@ -64,20 +66,21 @@ class ViewPanel:
 
     def _jump(self, step: int = 0) -> None:
         names = list(self._viewpoints)
-        self._viewpoint.value = name = names[(names.index(self._viewpoint.value) + step) % len(names)]
+        name = names[(names.index(self._viewpoint.value) + step) % len(names)]
+        set_value(self._viewpoint, name)
         self.move_to(self._viewpoints[name])
 
     def _restyle(self) -> None:
         screen, mode = self._screen, Mode(self._mode.value)
         screen.look = replace(screen.look, mode=mode, ev=float(np.clip(self._ev.value, -MAX_EV, MAX_EV)))
-        if mode == Mode.FALSE_COLOUR and self._scale_is_stale:
+        if mode == Mode.FALSE_COLOUR and self._scale_unit != screen.subject.luminance_unit:
             self._rescale(fitted_scale(screen.subject, list(self._viewpoints.values())))
         self._legend.visible = self._fit.visible = mode == Mode.FALSE_COLOUR
         self._ev.visible, self._key.visible = mode != Mode.FALSE_COLOUR, mode == Mode.INFERRED
         screen.update()
 
     def _rescale(self, scale: LuminanceScale) -> None:
-        screen, self._scale_is_stale = self._screen, False
+        screen, self._scale_unit = self._screen, self._screen.subject.luminance_unit
         screen.look = replace(screen.look, scale=scale)
         self._legend.image = legend(scale, screen.subject.luminance_unit, _LEGEND_PX)
         screen.update()
