@@ -136,4 +136,6 @@ class PathPanel:
         out = (file or Path("path.json")).with_suffix(".mp4")
         places = (run or "RUN", "--views", file or "path.json", "--out", out if file else out.name)
         words = texts.command("render", *places, *(("--ev", f"{ev:.1f}") if ev else ()))
-        self._saved.content = texts.pasteable("Saved. Render it with", words)
+        self._saved.content = texts.pasteable(
+            "Saved. Render it with" if file else "With the run that the PLY came from", words
+        )

@@ -17,7 +17,7 @@ SOLID_ALPHA = 0.5  # less than this is a gap in the scene
 NOTABLE_SHARE = 0.01  # of a pixel's light, for it to count as inferred
 
 _SCALE_VIEWS, _SCALE_PX, _BRIGHTEST_SHARE = 8, 96, 0.999
-_GREY_RANGE = 0.75  # of white, so that the colours stand out
+_BRIGHTEST_GREY = 190  # so that the colours stand out
 
 
 class Mode(StrEnum):
@@ -42,9 +42,8 @@ def draw_picture(subject: Subject, camera: Pinhole, look: Look) -> NDArray[np.ui
         picture = false_colour(light.luminance, look.scale)
         picture[light.alpha < SOLID_ALPHA] = 0
         return picture
-    grey = cv2.convertScaleAbs(
-        cv2.cvtColor(subject.tone_mapped(camera, look.ev), cv2.COLOR_RGB2GRAY), alpha=_GREY_RANGE
-    )
+    exposed = np.minimum(light.luminance * np.float32(2**look.ev / subject.white_luminance), 1)
+    grey = cv2.convertScaleAbs(np.sqrt(exposed), alpha=_BRIGHTEST_GREY)  # near enough to sRGB, and saves a drawing
     picture = np.asarray(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), np.uint8)
     picture[light.clipped] = CLIPPED_RGB
     if (inferred := subject.inferred_luminance(camera)) is not None:

@@ -33,7 +33,7 @@ class PlySubject(Subject):
     def __init__(self, file: SplatFile, device: torch.device) -> None:
         self.centre, self.unit, self.up = np.array(file.centre), file.unit, np.array(file.up)
         self.absolute, self.sorts_by_depth = file.white_cd_m2 is not None, not file.linear
-        self._linear, self._weights = file.linear, REC709 * (file.white_cd_m2 or 1)
+        self._linear, self.white_luminance = file.linear, file.white_cd_m2 or 1.0
         gaussians = file.gaussians.map(lambda tensor: tensor.to(device))
         self._shading = Shading(gaussians.means.new_tensor([0.0, 1.0]), overflow=0.0)
         self._peak = self._gain = 1.0
@@ -68,7 +68,8 @@ class PlySubject(Subject):
         frame = self._draw(camera)
         radiance = self._radiance(frame.image)
         clipped = radiance.max(0) >= (np.inf if self._linear else CLIPPED)
-        return Light(np.tensordot(self._weights.astype(np.float32), radiance, 1), frame.alpha.cpu().numpy(), clipped)
+        luminance = np.tensordot((REC709 * self.white_luminance).astype(np.float32), radiance, 1)
+        return Light(luminance, frame.alpha.cpu().numpy(), clipped)
 
     def inferred_luminance(self, camera: Pinhole) -> None:
         return None

@@ -1,5 +1,6 @@
 """A light meter that the user places: its lux, its coordinates and its panorama."""
 
+import threading
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import viser
 
-from mono_hdr_gs.lighting.probes import checked_direction, checked_vector
+from mono_hdr_gs.lighting.probes import checked_direction
 from mono_hdr_gs.viewer import texts
 from mono_hdr_gs.viewer.jobs import Worker
 from mono_hdr_gs.viewer.picking import rounded
@@ -38,7 +39,7 @@ class ProbePanel:
         self._screen, self._save, self._slow, gui = screen, save, Worker(screen.complain), screen.client.gui
         self._position: Vector | None = None
         self._surface_normal: Vector | None = None
-        self._request = object()
+        self._request, self._lock = object(), threading.RLock()
         self._reading = gui.add_html("")
         self._at_camera = gui.add_button("Place at the camera", color="gray")
         self._facing = gui.add_dropdown("Facing", [facing.value for facing in Facing])
@@ -74,6 +75,13 @@ class ProbePanel:
 
     def measure(self, aim: bool = True) -> None:
         """Without `aim`, the probe keeps the way it faces, wherever the camera has gone."""
+        with self._lock:  # viser calls from many threads, and the lux shown must be of the coordinates shown
+            self._measure(aim)
+
+    def close(self) -> None:
+        self._slow.close()
+
+    def _measure(self, aim: bool) -> None:
         self._normal.visible = self._facing.value == Facing.TYPED
         if self._position is None:
             return
@@ -98,13 +106,11 @@ class ProbePanel:
                 text = texts.lux(subject, subject.lux(np.array(at, float), np.array(facing, float)))
             except InputError as error:
                 text = texts.note(str(error))
-            if request is self._request:
-                self._reading.content = text
+            with self._lock:
+                if request is self._request:
+                    self._reading.content = text
 
         self._slow.replace(read)
-
-    def close(self) -> None:
-        self._slow.close()
 
     def _aim(self, position: Vector) -> Vector:
         subject, eye = self._screen.subject, self._screen.eye()
@@ -118,8 +124,9 @@ class ProbePanel:
         }[Facing(self._facing.value)]
 
     def _dragged(self, _: viser.TransformControlsEvent) -> None:
-        self._position = checked_vector("The position", self._screen.stage.point(self._gizmo.position))
-        self.measure(aim=False)
+        with self._lock:
+            self._position = self._screen.stage.point(self._gizmo.position)
+            self._measure(aim=False)
 
     def _save_panorama(self) -> None:
         if self._position is None:

@@ -34,7 +34,8 @@ class RunSubject(Subject):
         self.absolute, self.metres_per_unit = run.calibration != "relative", run.metres_per_unit
         self.unfinished_at = run.step if run.step < run.steps else None
         self._recordable = 1 / min(run.survey.exif_gain(view) or 1 for view in run.survey.training_views)
-        self._weights = REC709 * run.radiance_scale * (EFFICACY if self.absolute else 1)
+        self.white_luminance = run.radiance_scale * (EFFICACY if self.absolute else 1)
+        self._weights = REC709 * self.white_luminance
 
     def viewpoints(self) -> dict[str, Keyframe]:
         return {

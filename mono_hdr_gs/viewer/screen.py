@@ -28,6 +28,7 @@ class Screen:
         self.subject, self.stage, self.look = subject, Stage.of(subject), Look()
         self._pacer, self._lock = Pacer(self._send, complain), threading.Lock()
         self._shown: tuple[tuple[float, ...], Look, Subject] | None = None
+        self._placed = False
         client.camera.on_update(lambda _: self.update())
 
     def eye(self) -> Keyframe:
@@ -48,9 +49,11 @@ class Screen:
             self.client.camera.position = self.stage.place(eye.position)
             self.client.camera.look_at = self.stage.place(target)
             self.client.camera.fov = math.radians(eye.vertical_fov_deg)
-        self.update()
+        self._placed = True  # the browser's echo draws it; drawing now would race the echo of the move before
 
     def update(self) -> None:
+        if not self._placed:
+            return
         with self._lock:
             camera, look, subject, shown = self.pinhole(), self.look, self.subject, self._shown
             # The browser echoes each move that it is told to make, to within rounding.

@@ -40,6 +40,7 @@ class Subject(ABC):
     unit: float
     up: Vector
     absolute: bool
+    white_luminance: float  # of a radiance of 1
     folder: Path | None = None  # of a run
     metres_per_unit: float | None = None
     unfinished_at: int | None = None  # the step of a run that has more to go

@@ -42,7 +42,7 @@ def inferred_key() -> str:
     rows = {
         (150, 150, 150): "Recorded by the photos",
         INFERRED_RGB: "Inferred: stronger with its share of the light",
-        CLIPPED_RGB: "Clipped, and not recovered",
+        CLIPPED_RGB: "Clipped, with nothing inferred",
         EMPTY_RGB: "Nothing there",
     }
     swatch = "display:inline-block;width:1em;height:1em;margin-right:0.5em;vertical-align:-0.15em;border-radius:2px"
@@ -53,7 +53,7 @@ def inferred_key() -> str:
 def luminance(subject: Subject, picked: Pick) -> str:
     value = f"{'at least ' * picked.lower_bound}{format_level(picked.luminance)}"
     if picked.lower_bound:
-        origin = "Clipped: the true luminance may be many times higher."
+        origin = "This is at the clip level, so the true luminance may be many times higher."
     elif picked.inferred_share is None:
         origin = "" if subject.folder else "A PLY does not record which light was inferred."
     elif picked.inferred_share >= NOTABLE_SHARE:
