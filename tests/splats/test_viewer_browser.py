@@ -123,7 +123,8 @@ def test_looking_and_reading(tmp_path, visit, monkeypatch):
         ev = until(lambda: float(slider.get_attribute("aria-valuenow")))
         assert 1 < ev < 4
         user.sees((RIGHT, 255 * scenes.linear_to_srgb(0.05 * 2**ev)))
-        until(lambda: sizes[-1] == max(sizes) > min(sizes))  # drafts, then a sharp frame
+        canvas = user.page.locator("canvas[data-engine]")
+        until(lambda: min(sizes) < sizes[-1] == int(canvas.get_attribute("width")), 60)  # a draft, then sharp
 
         user.choose("Show", "False colour")
         subject = RunSubject(run)
