@@ -12,11 +12,12 @@ from panorama_hdr.errors import InputError
 from panorama_hdr.lettering import INK, PAPER, text_width, write_text
 
 LEGEND_HEIGHT_PX = 56
+FINE_STEPS = (1, 1.5, 2, 3, 4, 5, 6, 7, 8, 9)
 
 _TURBO_RGB = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_TURBO)[..., ::-1].copy()
 _LEAST, _MOST = 1e-30, 1e30  # well inside float32
 _ROUND_STEPS = (1, 2, 5)
-_TICK_STEPS = ((1, 1.5, 2, 3, 4, 5, 6, 7, 8, 9), (1, 2, 3, 5, 7), _ROUND_STEPS, (1, 3), (1,))  # finest first
+_TICK_STEPS = (FINE_STEPS, (1, 2, 3, 5, 7), _ROUND_STEPS, (1, 3), (1,))  # finest first
 _DARKEST_SHARE, _MAX_DECADES = 0.01, 6
 _SAMPLES = 2**16
 _TEXT_PX = 14

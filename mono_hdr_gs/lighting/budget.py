@@ -1,14 +1,14 @@
 """Where the light on a surface comes from, and how uncertain each part of it is."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
 from mono_hdr_gs.lighting.latlong import draw_latlong
-from mono_hdr_gs.lighting.probes import Probe, draw_probe, evenly_blurred, panorama_axes
+from mono_hdr_gs.lighting.probes import Probe, draw_probe, even_blur, panorama_axes
 from mono_hdr_gs.raster.interface import Frame, Pinhole
 from mono_hdr_gs.raster.weights import blend_weights
 from mono_hdr_gs.scene.run import Run
@@ -52,25 +52,39 @@ def light_budget(run: Run, position: NDArray[np.float64], normal: NDArray[np.flo
     probe = draw_probe(run, position, panorama_axes(run), _PROBE_WIDTH)
     weights = cosine_weights(_PROBE_WIDTH // 2, _PROBE_WIDTH, probe.axes @ normal)
     luminance, seen_weights = luminance_cd_m2(probe.radiance), weights * probe.coverage
-    recordable = 1 / min(run.survey.exif_gain(view) or 1 for view in run.survey.training_views)
     lux, seen_lux = float((weights * luminance).sum()), float((seen_weights * luminance).sum())
     clipped_lux = float((weights * luminance)[probe.clipped].sum())
 
     source_lux = _source_lux(run, probe, position, seen_weights) if clipped_lux else np.zeros(len(run.sources or ()))
     coverage = min(1.0, float(seen_weights.sum() / np.pi))
     sphere = probe.coverage * row_solid_angles(*weights.shape)[:, None]
-    behind = sphere * (weights == 0) if (sphere * (weights == 0)).any() else sphere
-    reflected_lux = np.pi * float((behind * np.minimum(luminance, EFFICACY)).sum() / max(behind.sum(), 1e-9))
     return Budget(
         measured_lux=max(0.0, seen_lux - float(source_lux.sum())),
         source_lux=source_lux,
         unseen_lux=max(0.0, lux - seen_lux),
         seen_lux=seen_lux,
-        photographed_lux=float((seen_weights * luminance_cd_m2(np.minimum(probe.radiance, recordable))).sum()),
+        photographed_lux=float(
+            (seen_weights * luminance_cd_m2(np.minimum(probe.radiance, recordable_level(run)))).sum()
+        ),
         clipped_lux=clipped_lux,
         coverage=coverage,
-        typical_lux=max(seen_lux, reflected_lux / _TYPICAL_ALBEDO),
+        typical_lux=max(seen_lux, lux_suggested_by_surfaces(luminance, sphere, weights == 0)),
     )
+
+
+def recordable_level(run: Run) -> float:
+    """The brightest radiance that the darkest photo could record."""
+    return 1 / min(run.survey.exif_gain(view) or 1 for view in run.survey.training_views)
+
+
+def lux_suggested_by_surfaces(luminance: NDArray, seen_sr: NDArray, behind: NDArray[np.bool_]) -> float:
+    """The lux that would make the surfaces behind the meter as bright as they are, or all those seen if none is."""
+    weights = seen_sr * behind if (seen_sr * behind).any() else seen_sr
+    return np.pi * float((weights * np.minimum(luminance, EFFICACY)).sum() / max(weights.sum(), 1e-9)) / _TYPICAL_ALBEDO
+
+
+def mean_budget(budgets: Sequence[Budget]) -> Budget:
+    return Budget(*(np.mean(parts, axis=0) for parts in zip(*map(astuple, budgets), strict=True)))
 
 
 def _source_lux(run: Run, probe: Probe, position: NDArray[np.float64], weights: NDArray) -> NDArray[np.float64]:
@@ -79,14 +93,14 @@ def _source_lux(run: Run, probe: Probe, position: NDArray[np.float64], weights: 
         return np.zeros(0)
     origin, members = run.survey.to_scene(position), (run.sources.labels != NO_SOURCE).nonzero()[:, 0]
     colours = run.gaussians.map(lambda tensor: tensor[:, members]).colours_seen_from(origin)
-    gaussians, lens = evenly_blurred(run, origin)
+    seen_from, lens = even_blur(run)
 
     def measure(draw: Callable[[Pinhole], Frame]) -> Tensor:
         planes = draw_latlong(lambda camera: draw(lens(camera)), origin, probe.axes, _PROBE_WIDTH)
         return (planes[0] * colours.new_tensor(weights)).sum()
 
     luminance = colours.new_tensor(EFFICACY * REC709) @ overflow(colours)
-    lux = blend_weights(gaussians, measure)[0, members] * luminance
+    lux = blend_weights(seen_from(origin).gaussians, measure)[0, members] * luminance
     return np.bincount(run.sources.labels[members].cpu().numpy(), lux.cpu().numpy(), len(run.sources)).astype(
         np.float64
     )
@@ -101,13 +115,17 @@ def uncertainty(run: Run) -> NDArray[np.float64]:
     return covariance
 
 
-def interval(budget: Budget, covariance: NDArray[np.float64]) -> tuple[float, float]:
-    """The 5th and 95th percentiles of the lux."""
+def intervals(budgets: Sequence[Budget], covariance: NDArray[np.float64]) -> list[tuple[float, float]]:
+    """The 5th and 95th percentiles of each lux."""
     random = np.random.default_rng(0)
-    draws = random.multivariate_normal(np.zeros(len(covariance)), covariance, _DRAWS, check_valid="ignore")
+    logs = random.multivariate_normal(np.zeros(len(covariance)), covariance, _DRAWS, check_valid="ignore")
     deviations = [MEASURED_DEVIATION, PLACE_DEVIATION, _UNSEEN_DEVIATION, _HIDDEN_LAMP_DEVIATION]
     measured, place, unseen, hidden = np.exp(random.normal(0, deviations, (_DRAWS, 4))).T
-    lux = budget.measured_lux * measured + np.exp(draws[:, :-1]) @ budget.source_lux * place
-    lux += budget.unseen_lux * unseen + _HIDDEN_LAMP_SHARE * (1 - budget.coverage) * budget.typical_lux * hidden
-    low, high = np.quantile(lux * np.exp(draws[:, -1]), (0.05, 0.95))
-    return min(float(low), budget.lux), max(float(high), budget.lux)
+    factors = np.vstack([measured, unseen, hidden, np.exp(logs[:, :-1].T) * place]) * np.exp(logs[:, -1])
+    ranks, found = [round(0.05 * _DRAWS), round(0.95 * _DRAWS)], []
+    for budget in budgets:
+        hidden_lux = _HIDDEN_LAMP_SHARE * (1 - budget.coverage) * budget.typical_lux
+        lux = np.array([budget.measured_lux, budget.unseen_lux, hidden_lux, *budget.source_lux]) @ factors
+        low, high = np.sort(lux)[ranks].tolist()
+        found.append((min(low, budget.lux), max(high, budget.lux)))
+    return found

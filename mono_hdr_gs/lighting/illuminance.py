@@ -1,11 +1,12 @@
 """Lux at a point, with what is known about how far to trust it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mono_hdr_gs.lighting.budget import Budget, interval, light_budget, uncertainty
+from mono_hdr_gs.lighting.budget import Budget, intervals, light_budget, uncertainty
 from mono_hdr_gs.scene.run import Calibration, Run
 from panorama_hdr.errors import InputError
 
@@ -61,9 +62,22 @@ def require_absolute(run: Run) -> None:
 
 
 def scene_lux(run: Run, position: NDArray[np.float64], normal: NDArray[np.float64]) -> SceneLux:
-    light, scale = light_budget(run, position, normal), run.radiance_scale
-    whole, lower_bound = light.lux or 1, run.sources is None and (light.clipped_lux > 0 or light.coverage < 0.98)
-    low, high = interval(light, uncertainty(run))
+    return scene_readings(run, [light_budget(run, position, normal)], position[None], normal[None])[0]
+
+
+def scene_readings(
+    run: Run, budgets: Sequence[Budget], positions: NDArray[np.float64], normals: NDArray[np.float64]
+) -> list[SceneLux]:
+    """What each budget comes to, in the run's scale. `positions` and `normals` are [budgets, 3]."""
+    places = zip(budgets, intervals(budgets, uncertainty(run)), positions, normals, strict=True)
+    return [_reading(run, *place) for place in places]
+
+
+def _reading(
+    run: Run, light: Budget, interval: tuple[float, float], position: NDArray[np.float64], normal: NDArray[np.float64]
+) -> SceneLux:
+    (low, high), scale = interval, run.radiance_scale
+    whole, lower_bound = light.lux or 1, run.sources is None and bool(light.clipped_lux > 0 or light.coverage < 0.98)
     return SceneLux(
         lux=light.lux * scale,
         lux_low=(light.photographed_lux * (1 - _EXIF_TOLERANCE) if lower_bound else low) * scale,

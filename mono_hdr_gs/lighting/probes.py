@@ -10,20 +10,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mono_hdr_gs.lighting.coverage import Outlook, outlook, spread_light
+from mono_hdr_gs.lighting.coverage import Outlook, missing_share, outlook, solidity, spread_light
 from mono_hdr_gs.lighting.latlong import draw_latlong, shrink_latlong
-from mono_hdr_gs.raster.devices import rasterise
-from mono_hdr_gs.raster.interface import Gaussians, Pinhole
+from mono_hdr_gs.raster.interface import Pinhole
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.errors import InputError
 
 MIN_WIDTH, MAX_WIDTH = 8, 16384
+CLIPPED = 0.95  # of the clip level
+_BAND_PIXELS = 2**16
 _MIN_DRAWN_WIDTH = 2048  # smaller panoramas are averaged down from this, so that no small lamp falls between samples
 _LEAST_BLUR_PX2 = 1e-3
 _SAMPLED_WIDTH = 512
-_FAINT_ALPHA, _SOLID_ALPHA = 0.4, 0.8
 _MAX_DISTANCE = 1e5  # scene units
-_CLIPPED = 0.95  # of the clip level
 
 
 @dataclass(frozen=True)
@@ -63,19 +62,32 @@ def panorama_axes(
     raise InputError("--forward is parallel to --up, so it gives no heading")
 
 
-def evenly_blurred(run: Run, origin: NDArray[np.float64]) -> tuple[Gaussians, Callable[[Pinhole], Pinhole]]:
-    """The Gaussians to draw from `origin`, and the change to make to each camera.
+def scene_origin(run: Run, position: NDArray[np.float64]) -> NDArray[np.float64]:
+    """`position`, which is in the input frame, in scene units."""
+    origin = run.survey.to_scene(position)
+    if math.hypot(*origin) > _MAX_DISTANCE:
+        raise InputError(f"{run.name}: the point {position.tolist()} is far outside the scene; use the model's frame")
+    return origin
+
+
+def even_blur(run: Run) -> tuple[Callable[[NDArray[np.float64]], Run], Callable[[Pinhole], Pinhole]]:
+    """What gives the run to draw from an origin in the scene, and the change to make to each camera.
 
     A blur of so many pixels covers a fifth of the solid angle in a cube's corner that it does in the middle of a face,
     and a tiny lamp's light would shrink with it. So in a recovered run the Gaussians themselves are widened.
     """
-    gaussians = run.gaussians
-    if run.sources is None:
-        return gaussians, run.as_trained
     variance = run.as_trained(Pinhole(np.eye(4), (1, 1), (0, 0), 1, 1)).blur_px2  # in radians²
-    widths = variance * (gaussians.means - gaussians.means.new_tensor(origin)[:, None]).square().sum(0)
-    log_scales = (2 * gaussians.log_scales).exp_().add_(widths).log_().mul_(0.5)
-    return replace(gaussians, log_scales=log_scales), lambda camera: replace(camera, blur_px2=_LEAST_BLUR_PX2)
+    if run.sources is None:
+        return lambda _: run, lambda camera: replace(camera, blur_px2=variance * camera.focal_px[0] ** 2)
+    gaussians, variances = run.gaussians, (2 * run.gaussians.log_scales).exp_()
+
+    def seen_from(origin: NDArray[np.float64]) -> Run:
+        squares = (gaussians.means - gaussians.means.new_tensor(origin)[:, None]).square_().sum(0)
+        return replace(
+            run, scene=replace(gaussians, log_scales=variances.add(squares, alpha=variance).log_().mul_(0.5))
+        )
+
+    return seen_from, lambda camera: replace(camera, blur_px2=_LEAST_BLUR_PX2)
 
 
 @torch.no_grad()
@@ -86,19 +98,16 @@ def draw_probe(
     if not MIN_WIDTH <= width <= MAX_WIDTH or width % 2:
         raise InputError(f"--width must be an even number from {MIN_WIDTH} to {MAX_WIDTH}, not {width}")
 
-    origin, factor = run.survey.to_scene(position), math.ceil(_MIN_DRAWN_WIDTH / width) if exact else 1
-    if math.hypot(*origin) > _MAX_DISTANCE:
-        raise InputError(f"{run.name}: the point {position.tolist()} is far outside the scene; use the model's frame")
-    gaussians, lens = evenly_blurred(run, origin)
-    shading = run.converters.l2h
-    planes = draw_latlong(lambda camera: rasterise(gaussians, shading, lens(camera)), origin, axes, width * factor)
-    clipped = shrink_latlong((planes[:3].amax(0, keepdim=True) >= _CLIPPED).float(), factor)[0].cpu().numpy() > 0
+    origin, factor = scene_origin(run, position), math.ceil(_MIN_DRAWN_WIDTH / width) if exact else 1
+    seen_from, lens = even_blur(run)
+    blurred = seen_from(origin)
+    planes = draw_latlong(lambda camera: blurred.draw(lens(camera)), origin, axes, width * factor)
+    clipped = shrink_latlong((planes[:3].amax(0, keepdim=True) >= CLIPPED).float(), factor)[0].cpu().numpy() > 0
     planes, around = shrink_latlong(planes, factor), outlook(run, origin, axes)
-    *colours, alpha = planes.cpu().numpy()
-    radiance = np.asarray(cv2.merge(colours), np.float32)
+    radiance = np.asarray(cv2.merge(list(planes[:3].cpu().numpy())), np.float32)
     np.maximum(radiance, 0, out=radiance)
-    solid = (alpha - np.float32(_FAINT_ALPHA)) * np.float32(1 / (_SOLID_ALPHA - _FAINT_ALPHA))
-    coverage = solid.clip(0, 1, out=solid) * _enlarged(around.seen, width)
+    coverage = solidity(planes[3]).cpu().numpy()
+    coverage *= _enlarged(around.seen[0], width)
     if run.sources is not None:  # an unrecovered run gives a lower bound, with no guesses
         _fill(radiance, planes, coverage, around)
     return Probe(radiance, coverage, clipped, axes)
@@ -108,15 +117,16 @@ def _fill(radiance: NDArray[np.float32], planes: Tensor, coverage: NDArray[np.fl
     """Fills the holes in `radiance`, and replaces the fringes of Gaussians that lie beyond every photo's frame."""
     width = coverage.shape[1]
     step = max(1, width // _SAMPLED_WIDTH)
-    spread = spread_light(planes[:, ::step, ::step], planes.new_tensor(coverage[::step, ::step]), around.distant)
-    filling, kept = _enlarged(spread.permute(1, 2, 0), width), _enlarged(around.framed, width)
-    for row, alpha in enumerate(planes[3].cpu().numpy()):  # a row stays in the cache, and most need nothing
-        if coverage[row].min() < 1:
-            alpha = alpha * kept[row]
-            missing = np.maximum((1 - alpha) * (1 - coverage[row]), 1 - alpha / _SOLID_ALPHA)
-            radiance[row] = radiance[row] * kept[row].repeat(3).reshape(-1, 3) + filling[row] * missing.repeat(
-                3
-            ).reshape(-1, 3)
+    spread = spread_light(
+        planes[None, :, ::step, ::step], planes.new_tensor(coverage[None, ::step, ::step]), around.distant
+    )
+    filling, kept = _enlarged(spread[0].permute(1, 2, 0), width), _enlarged(around.framed[0], width)
+    alpha, band = planes[3].cpu(), max(1, _BAND_PIXELS // width)
+    for rows in (slice(top, top + band) for top in range(0, len(alpha), band)):
+        if coverage[rows].min() < 1:  # a band stays in the cache, and most need nothing
+            missing = missing_share(alpha[rows] * torch.from_numpy(kept[rows]), torch.from_numpy(coverage[rows]))
+            radiance[rows] *= cv2.merge([kept[rows]] * 3)
+            radiance[rows] += filling[rows] * cv2.merge([missing.numpy()] * 3)
 
 
 def _enlarged(picture: Tensor, width: int) -> NDArray[np.float32]:

@@ -13,9 +13,12 @@ def write_own_hdr(path: Path, image: HdrImage, writer: str) -> None:
     write_hdr(path, replace(image, attributes={**image.attributes, "software": writer}))
 
 
-def check_replaceable(path: Path, writer: str) -> None:
-    """Raise InputError if `path` exists and `writer` did not write it: a photo's true HDR often shares its stem."""
+def check_replaceable(path: Path, writer: str, mark: str | None = None) -> None:
+    """Raise InputError if `path` exists and `writer` did not write it: a photo's true HDR often shares its stem.
+
+    The writer's files hold its name near their start, or else `mark`.
+    """
     if path.is_file():
         with path.open("rb") as file:
-            if writer.encode() not in file.read(_HEADER_BYTES):
+            if (mark or writer).encode() not in file.read(_HEADER_BYTES):
                 raise InputError(f"{path}: exists and was not written by `{writer}`; move it, or choose another --out")
