@@ -34,13 +34,14 @@ _HEIGHT, _WIDTH = 64, 128  # of the maps
 _FINENESSES = (4, 6, 8, 11, 16)  # pixels drawn across one of a map's; the last is as fine as `light_budget` draws
 _TRIAL_POINTS, _TRIAL_TOLERANCE = 12, 0.004
 _POINTS_AT_ONCE = {"cpu": 8, "cuda": 128}
+_NEAR_SHARE = 0.05
 _SOURCE_BLOCK = 4  # map pixels across a block in which overflow is shared among the sources that lie there
 
 
 @dataclass(frozen=True)
 class PointLight:
     budget: Budget
-    clearance: float  # scene units: half of the cosine-weighted hemisphere ends nearer than this
+    clearance: float  # scene units: `_NEAR_SHARE` of the cosine-weighted hemisphere ends nearer than this
 
 
 @torch.no_grad()
@@ -172,7 +173,7 @@ class _Meter:
     def _clearances(self, distances: Tensor) -> Tensor:
         ordered, order = distances[:, ::2, ::2].flatten(1).sort(1)
         nearer = self._map_weights[::2, ::2].flatten()[order].cumsum(1)
-        return ordered.gather(1, (nearer < nearer[:, -1:] / 2).sum(1, keepdim=True))
+        return ordered.gather(1, (nearer < _NEAR_SHARE * nearer[:, -1:]).sum(1, keepdim=True))
 
     def _tensor(self, values: NDArray) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.device)

@@ -20,13 +20,14 @@ from panorama_hdr.errors import InputError
 Status = Literal["ok", "blocked", "outside", "unseen"]
 
 STATUS_MEANINGS: dict[Status, str] = {
-    "blocked": "in or under furniture or a wall",
+    "blocked": "in or against furniture or a wall",
     "outside": "outside the room",
     "unseen": "mostly unseen",
 }
 _MIN_COVERAGE = 0.5
 _MIN_CLEAR_VIEWS = 0.1  # of the photos that face a point; fewer than this are errors of depth
-_MIN_CLEARANCE_M = 0.3
+# Gaussians this near are drawn as a haze that darkens the point. The second figure, in scene units, suits small scenes.
+_MIN_CLEARANCE_M, _MIN_CLEARANCE = 0.3, 0.12
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def scene_grid(run: Run, layout: GridLayout, progress: Callable[[int, int], None
     in_air, budgets = [index for index, status in enumerate(statuses) if status == "ok"], {}
     lights = light_at_points(run, positions[in_air], plane.normal, lambda done: progress(done, len(in_air)))
     for index, light in zip(in_air, lights, strict=True):
-        if light.clearance < _MIN_CLEARANCE_M * metre:
+        if light.clearance < min(_MIN_CLEARANCE_M * metre, _MIN_CLEARANCE):
             statuses[index] = "blocked"
         elif light.budget.coverage < _MIN_COVERAGE:
             statuses[index] = "unseen"

@@ -23,6 +23,7 @@ _STRONG_FLOOR, _STRONG_WALL = 0.15, 0.2  # of the highest peak
 _PROMINENCE = 1.25  # a wall holds this many times as much as what lies around it
 _HEADINGS = np.radians(np.arange(-45, 45, 0.5))
 _GLOSS = 0.13  # in camera heights
+_FAINT = 0.1  # opacity
 _STRAY = 0.02
 _MIN_POINTS = 50
 
@@ -84,7 +85,7 @@ def find_room(run: Run) -> Room:
     heights, eye = surface @ up, float(np.median(positions @ up))
     floor = _floor(surface @ np.array([right, back, up]).T, positions @ up)
     if floor is not None and run.sources is not None:
-        floor = _floor_by_centres(run.gaussians, up, floor, _GLOSS * (eye - floor))
+        floor = _floor_by_centres(run.gaussians, up, floor, eye)
     band = np.ones(len(surface), bool)
     if floor is not None:
         band = (heights > floor + _WALL_BAND[0] * (eye - floor)) & (heights < floor + _WALL_BAND[1] * (eye - floor))
@@ -125,9 +126,12 @@ def _floor(points: Array, camera_heights: Array) -> float | None:
     return -depth if area > (np.median(camera_heights) + depth) ** 2 else None
 
 
-def _floor_by_centres(gaussians: Gaussians, up: Array, drawn: float, reach: float) -> float:
-    """A glossy floor is drawn too low, since its reflections lie under it; but most of its Gaussians lie on it."""
+def _floor_by_centres(gaussians: Gaussians, up: Array, drawn: float, eye: float) -> float:
+    """A glossy floor is drawn too low, and one among many desks hardly at all; but its Gaussians lie on it."""
     heights, opacities = up @ gaussians.means.cpu().numpy(), gaussians.opacity_logits[0].sigmoid().cpu().numpy()
+    depth = _outermost_peak(-heights[(opacities > _FAINT) & (heights > -DISTANT)], -eye, _STRONG_FLOOR, 0)
+    drawn = drawn if depth is None else min(drawn, -depth)
+    reach = _GLOSS * (eye - drawn)
     counts, edges = np.histogram(heights, 21, (drawn - reach, drawn + reach), weights=opacities)
     top = int(np.convolve(counts, [1, 2, 1], "same").argmax())
     return float(edges[top : top + 2].mean()) if counts.any() else drawn

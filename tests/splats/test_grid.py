@@ -102,9 +102,8 @@ def test_the_default_plane_follows_the_walls_at_desk_height(grid):
 
 def test_lux_and_its_statistics_follow_the_form_factor_of_the_panel(grid):
     points = [(in_room_m(point.position), point) for point in grid.points if point.status == "ok"]
-    clear = [(at, point) for at, point in points if at[0] < CUPBOARD_M[0] - 0.5 or at[2] < 0]
-    assert len(clear) > 30
-    for at, point in clear:
+    assert len(points) > 36
+    for at, point in points:
         assert point.lux == pytest.approx(true_lux(at), rel=0.08)  # the Gaussians' tails widen the panel
         assert point.lux_low < true_lux(at) < point.lux_high
     assert grid.mean == pytest.approx(np.nanmean(grid.lux))
@@ -196,7 +195,7 @@ def test_the_table_repeats_the_points_and_the_heat_map_spares_other_files(grid, 
     np.testing.assert_allclose([[float(row[axis]) for axis in "xyz"] for row in rows], grid.plane.positions)
     assert Image.open(picture).width > 800
     Image.new("RGB", (4, 4)).save(tmp_path / "photo.png")
-    with pytest.raises(InputError, match="photo.png: exists"):
+    with pytest.raises(InputError, match=r"photo\.png: exists"):
         write_grid(grid, tmp_path / "photo.csv")
 
 
