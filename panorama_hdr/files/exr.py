@@ -35,11 +35,12 @@ def read_exr(path: Path) -> StoredImage:
 
     header = headers[0]
     primaries = tuple(header.get("chromaticities", REC709_PRIMARIES))
-    rgb, coverage, alpha = _rgb(planes, primaries), planes.get("coverage"), planes.get("A")
+    rgb, coverage, alpha, depth = _rgb(planes, primaries), planes.get("coverage"), planes.get("A"), planes.get("Z")
     if not np.array_equal(header["dataWindow"], header["displayWindow"]):
         coverage = _on_display_window(np.ones(rgb.shape[:2]) if coverage is None else coverage, header)
-        rgb, alpha = _on_display_window(rgb, header), None if alpha is None else _on_display_window(alpha, header)
-    return StoredImage(rgb, _attributes(header), coverage, primaries, alpha)
+        rgb = _on_display_window(rgb, header)
+        alpha, depth = (None if plane is None else _on_display_window(plane, header) for plane in (alpha, depth))
+    return StoredImage(rgb, _attributes(header), coverage, primaries, alpha, depth)
 
 
 def write_exr(path: Path, image: StoredImage) -> None:
@@ -48,7 +49,9 @@ def write_exr(path: Path, image: StoredImage) -> None:
     header = {**image.attributes, "compression": OpenEXR.RLE_COMPRESSION, "type": OpenEXR.scanlineimage}
     if image.attributes[PROJECTION] == "latlong":
         header["envmap"] = OpenEXR.ENVMAP_LATLONG
-    planes = {"RGB": image.rgb, "coverage": image.coverage}
+    if image.primaries != REC709_PRIMARIES:  # which a file without the attribute has
+        header["chromaticities"] = image.primaries
+    planes = {"RGB": image.rgb, "coverage": image.coverage, "Z": image.depth}
     # The library ignores strides, and would scramble a view without complaint.
     channels = {name: np.ascontiguousarray(plane, np.float32) for name, plane in planes.items() if plane is not None}
     with path.open("wb") as stream:  # a Python stream, so that a full disk is an OSError with its cause

@@ -21,13 +21,16 @@ from panorama_hdr.files.stored import (
     fisheye_attributes,
 )
 from panorama_hdr.photometry.luminance import EFFICACY
-from panorama_hdr.photometry.primaries import REC709_PRIMARIES, convert_primaries
+from panorama_hdr.photometry.primaries import ACESCG_PRIMARIES, REC709_PRIMARIES, convert_primaries
 from panorama_hdr.photometry.sphere import Fisheye
 
 Projection = Literal["latlong", "fisheye", "perspective"]
+PrimariesName = Literal["rec709", "acescg"]
 
 _SCALE = "luminanceScale"  # "absolute" or "relative", for people who read the header
+WIDE_LENS = "wideLens"  # an attribute: the model and parameters of a lens that no projection here describes
 _RESERVED = {WHITE_LUMINANCE, PROJECTION, _SCALE, *FISHEYE_ATTRIBUTES}
+_PRIMARIES = {"rec709": REC709_PRIMARIES, "acescg": ACESCG_PRIMARIES}
 _READERS = {".exr": read_exr, ".hdr": read_radiance}
 _WRITERS = {".exr": write_exr, ".hdr": write_radiance}
 
@@ -39,11 +42,12 @@ class HdrImage:
     Attributes:
         radiance: Float32 [H, W, 3].
         absolute: Whether a pixel of (1, 1, 1) is 179 cd/m². Otherwise the scale is arbitrary.
-        projection: How pixels map to directions.
+        projection: How pixels map to directions. Anything but a panorama or an ideal fisheye is "perspective".
         coverage: Float32 [H, W], from 0 (never observed) to 1. Only EXR stores it.
         attributes: Further header entries, such as `lux`, `luxLow`, `luxHigh` and `luxBound`.
         fisheye: The lens, if the projection is "fisheye".
         alpha: Float32 [H, W], if an EXR has it. It is read but never written.
+        depth: Float32 [H, W], the `Z` channel. Only EXR stores it.
     """
 
     radiance: np.ndarray
@@ -53,12 +57,21 @@ class HdrImage:
     attributes: Mapping[str, float | str] = field(default_factory=dict)
     fisheye: Fisheye = field(default_factory=Fisheye)
     alpha: np.ndarray | None = None
+    depth: np.ndarray | None = None
 
 
 def check_hdr_suffix(path: Path | str) -> None:
     """Raise InputError unless `path` ends in .exr or .hdr, in any case. Call it before long work."""
     if Path(path).suffix.lower() not in _WRITERS:
         raise InputError(f"{path}: an HDR file's name must end in .exr or .hdr")
+
+
+def check_primaries(path: Path | str, primaries: PrimariesName) -> None:
+    """Raise InputError unless the file at `path` can be written in these primaries. Call it before long work."""
+    if primaries not in _PRIMARIES:
+        raise InputError(f"--primaries must be {' or '.join(_PRIMARIES)}, not {primaries!r}")
+    if primaries != "rec709" and Path(path).suffix.lower() != ".exr":
+        raise InputError(f"{path}: --primaries {primaries} is for EXR files only")
 
 
 def read_hdr(path: Path | str, white_luminance_cd_m2: float | None = None) -> HdrImage:
@@ -77,23 +90,33 @@ def read_hdr(path: Path | str, white_luminance_cd_m2: float | None = None) -> Hd
         raise InputError(f"{path}: {error}") from error
 
 
-def write_hdr(path: Path | str, image: HdrImage) -> None:
-    """Write an .exr or .hdr file atomically. An image with NaN or infinite pixels is refused."""
+def write_hdr(path: Path | str, image: HdrImage, primaries: PrimariesName = "rec709") -> None:
+    """Write an .exr or .hdr file atomically. An image with NaN or infinite pixels is refused.
+
+    An EXR may be in ACEScg `primaries`, with the same luminance; `read_hdr` converts it back.
+    """
     path = Path(path)
     check_hdr_suffix(path)
+    check_primaries(path, primaries)
     attributes: Attributes = {
         name: value if isinstance(value, str) else float(value)
         for name, value in image.attributes.items()
         if name not in _RESERVED
     }
     attributes |= {PROJECTION: image.projection, _SCALE: "absolute" if image.absolute else "relative"}
+    if image.projection == "perspective" and WIDE_LENS in attributes:
+        attributes[PROJECTION] = WIDE_LENS
     if image.absolute:
         attributes[WHITE_LUMINANCE] = EFFICACY
     if image.projection == "fisheye":
         attributes |= fisheye_attributes(image.fisheye)
-    stored = StoredImage(np.asarray(image.radiance, np.float32), attributes, image.coverage)
+    radiance = np.asarray(image.radiance, np.float32)
     try:
-        _check_pixels(stored.rgb, stored.coverage)
+        _check_pixels(radiance, image.coverage)
+        if image.depth is not None and image.depth.shape != radiance.shape[:2]:
+            raise ValueError("depth must hold one value for each pixel")
+        rgb = convert_primaries(radiance, REC709_PRIMARIES, _PRIMARIES[primaries])
+        stored = StoredImage(rgb, attributes, image.coverage, _PRIMARIES[primaries], depth=image.depth)
         with atomic_path(path) as temporary:
             _WRITERS[path.suffix.lower()](temporary, stored)
     except ValueError as error:
@@ -117,7 +140,7 @@ def _interpret(stored: StoredImage, white_luminance_cd_m2: float | None) -> HdrI
     height, width = radiance.shape[:2]
     projection = stated.get(PROJECTION)
     if projection not in get_args(Projection):  # most tools mark a panorama by its shape alone
-        projection = "latlong" if width == 2 * height else "perspective"
+        projection = "latlong" if width == 2 * height and projection != WIDE_LENS else "perspective"
     fisheye = Fisheye()
     if projection == "fisheye":
         try:
@@ -125,9 +148,8 @@ def _interpret(stored: StoredImage, white_luminance_cd_m2: float | None) -> HdrI
         except (KeyError, TypeError) as error:
             raise ValueError(f"a fisheye needs the attributes {', '.join(FISHEYE_ATTRIBUTES)}") from error
     attributes = {name: value for name, value in stated.items() if name not in _RESERVED}
-    return HdrImage(
-        radiance, white is not None, cast(Projection, projection), stored.coverage, attributes, fisheye, stored.alpha
-    )
+    absolute, projection = white is not None, cast(Projection, projection)
+    return HdrImage(radiance, absolute, projection, stored.coverage, attributes, fisheye, stored.alpha, stored.depth)
 
 
 def _check_pixels(radiance: np.ndarray, coverage: np.ndarray | None) -> None:

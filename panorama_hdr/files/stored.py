@@ -24,6 +24,7 @@ class StoredImage:
     coverage: np.ndarray | None = None
     primaries: Primaries = REC709_PRIMARIES
     alpha: np.ndarray | None = None
+    depth: np.ndarray | None = None
 
 
 def fisheye_attributes(fisheye: Fisheye) -> Attributes:

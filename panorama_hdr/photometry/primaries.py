@@ -6,7 +6,11 @@ Primaries = tuple[float, ...]  # CIE 1931 (x, y) of red, green, blue and white: 
 
 REC709_PRIMARIES: Primaries = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, 0.3127, 0.3290)
 RADIANCE_PRIMARIES: Primaries = (0.64, 0.33, 0.29, 0.60, 0.15, 0.06, 1 / 3, 1 / 3)
+REC2020_PRIMARIES: Primaries = (0.708, 0.292, 0.170, 0.797, 0.131, 0.046, 0.3127, 0.3290)
+ACESCG_PRIMARIES: Primaries = (0.713, 0.293, 0.165, 0.830, 0.128, 0.044, 0.32168, 0.33767)  # AP1
 XYZ_PRIMARIES: Primaries = (1.0, 0.0, 0.0, 1.0, 0.0, 0.0, 1 / 3, 1 / 3)
+
+_BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])
 
 
 def rgb_to_xyz(primaries: Primaries) -> np.ndarray:
@@ -28,12 +32,20 @@ def rgb_to_xyz(primaries: Primaries) -> np.ndarray:
 
 
 def convert_primaries(rgb: np.ndarray, source: Primaries, target: Primaries) -> np.ndarray:
-    """Float32 `rgb` [..., 3] in other primaries. White is adapted by scaling X and Z, which keeps Y.
+    """Float32 `rgb` [..., 3] in other primaries. White is adapted in X and Z only, which keeps Y.
 
     >>> convert_primaries(np.ones(3, np.float32), REC709_PRIMARIES, RADIANCE_PRIMARIES).round(5).tolist()
     [1.0, 1.0, 1.0]
     """
     if np.allclose(source, target, rtol=0, atol=1e-4):
         return rgb
-    from_source, from_target = (m / m.sum(axis=1, keepdims=True) for m in map(rgb_to_xyz, (source, target)))
-    return rgb @ np.linalg.solve(from_target, from_source).T.astype(np.float32)
+    return rgb @ np.linalg.solve(_to_adapted_xyz(target), _to_adapted_xyz(source)).T.astype(np.float32)
+
+
+def _to_adapted_xyz(primaries: Primaries) -> np.ndarray:
+    """To XYZ in which white is (1, 1, 1). ACES tools adapt by Bradford's matrix, so there X and Z follow it."""
+    matrix = rgb_to_xyz(primaries)
+    if np.allclose(primaries[6:], ACESCG_PRIMARIES[6:], rtol=0, atol=1e-4):
+        gains = (_BRADFORD @ rgb_to_xyz(REC709_PRIMARIES).sum(1)) / (_BRADFORD @ matrix.sum(1))
+        matrix[::2] = np.linalg.solve(_BRADFORD, gains[:, None] * _BRADFORD @ matrix)[::2]
+    return matrix / matrix.sum(axis=1, keepdims=True)

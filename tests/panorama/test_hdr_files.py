@@ -166,3 +166,22 @@ def test_luminance_samples_keep_their_luminance(name):
     with OpenEXR.File(str(SAMPLES / f"{name}.exr")) as file:
         expected = file.channels()["Y"].pixels.astype(float)
     np.testing.assert_allclose(luminance_cd_m2(read_hdr(SAMPLES / f"{name}.exr").radiance) / 179, expected, rtol=1e-3)
+
+
+def test_acescg_is_stated_and_keeps_luminance_and_depth(tmp_path):
+    radiance, depth = light(), light(seed=1)[..., 0]
+    radiance[0, :3] = np.eye(3)
+    write_hdr(tmp_path / "a.exr", HdrImage(radiance, True, "latlong", depth=depth), "acescg")
+    with OpenEXR.File(str(tmp_path / "a.exr")) as file:
+        assert file.header()["chromaticities"] == pytest.approx(
+            (0.713, 0.293, 0.165, 0.83, 0.128, 0.044, 0.32168, 0.33767)
+        )
+        stored = file.channels()["RGB"].pixels
+    np.testing.assert_allclose(179 * stored @ [0.2722287, 0.6740818, 0.0536895], luminance_cd_m2(radiance), rtol=3e-4)
+    by_bradford = [[0.6131, 0.3395, 0.0474], [0.0702, 0.9164, 0.0135], [0.0206, 0.1096, 0.8698]]  # as in OpenColorIO
+    np.testing.assert_allclose(stored[0, :3].T, by_bradford, atol=0.006)
+    back = read_hdr(tmp_path / "a.exr")
+    np.testing.assert_allclose(back.radiance, radiance, rtol=1e-4, atol=1e-6)
+    np.testing.assert_array_equal(back.depth, depth)
+    with pytest.raises(InputError, match="EXR files only"):
+        write_hdr(tmp_path / "a.hdr", back, "acescg")
