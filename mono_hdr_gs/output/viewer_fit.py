@@ -14,7 +14,6 @@ import torch
 
 from mono_hdr_gs.capture.pixels import Planes
 from mono_hdr_gs.capture.survey import pose_matrix
-from mono_hdr_gs.raster.devices import rasterise
 from mono_hdr_gs.raster.interface import Gaussians, Pinhole
 from mono_hdr_gs.scene.converters import Converters
 from mono_hdr_gs.scene.run import Run
@@ -24,7 +23,8 @@ from mono_hdr_gs.training.recipe import Recipe, load_recipe
 from mono_hdr_gs.training.state import TrainingState
 from mono_hdr_gs.training.trainer import Trainer
 
-_SHARE_OF_STEPS, _MIN_STEPS = 0.15, 300
+_SHARE_OF_STEPS, _MIN_STEPS = 0.27, 500
+_MAX_LOG_GAIN = math.log(2) / 2  # half a stop; more could only be mimicked by floaters
 _SURELY_WHITE = 1.5  # a source's harmonics are on the scale of its overflow, and would darken plain white
 _TURN_RADIANS, _SHIFT = 0.15, 0.03  # standard deviations
 
@@ -36,21 +36,28 @@ class _OwnViews:
     """
 
     def __init__(self, run: Run, recipe: Recipe) -> None:
-        self._run, random, photographed = run, np.random.default_rng(0), level_cameras(run.survey, recipe)
-        self.cameras: Sequence[Sequence[Pinhole]] = [
-            _moved(photographed[step % len(photographed)], random) for step in range(recipe.steps)
+        self._run, random, views = run, np.random.default_rng(0), run.survey.training_views
+        # Shrinking the blur with the picture makes it a sample of the full-sized one's pixels, not a softer picture.
+        photographed = [
+            run.as_trained(levels[0], view)
+            for levels, view in zip(level_cameras(run.survey, recipe), views, strict=True)
         ]
+        self._photos = np.resize(random.permutation(len(views)), recipe.steps)
+        self.cameras: Sequence[Sequence[Pinhole]] = [[_moved(photographed[photo], random)] for photo in self._photos]
 
     def read(self, view: int, level: int) -> Planes:
-        camera = replace(self.cameras[view][level], sorts_by_depth=False)
-        image = rasterise(self._run.gaussians, self._run.converters.l2h, camera).image
-        return np.pad(self._run.converters.photograph(image.cpu().numpy(), 1), ((0, 1), (0, 0), (0, 0)))
+        """A viewer has no exposure control, so slight drift that EXIF does not explain goes into the harmonics."""
+        run, camera = self._run, replace(self.cameras[view][level], sorts_by_depth=False)
+        gain = np.exp(run.log_gains[self._photos[view]].clip(-_MAX_LOG_GAIN, _MAX_LOG_GAIN))[:, None, None]
+        if run.converters.vignetting:
+            gain = gain * run.converters.falloff(camera)
+        return np.pad(run.converters.photograph(run.draw(camera).image.cpu().numpy(), gain), ((0, 1), (0, 0), (0, 0)))
 
 
-def _moved(levels: list[Pinhole], random: np.random.Generator) -> list[Pinhole]:
+def _moved(camera: Pinhole, random: np.random.Generator) -> Pinhole:
     turn = cv2.Rodrigues(random.normal(size=3) * _TURN_RADIANS)[0]
-    pose = pose_matrix(turn @ levels[0].world_to_camera[:3, :3], levels[0].position + random.normal(size=3) * _SHIFT)
-    return [replace(camera, world_to_camera=pose, sorts_by_depth=True) for camera in levels]
+    pose = pose_matrix(turn @ camera.world_to_camera[:3, :3], camera.position + random.normal(size=3) * _SHIFT)
+    return replace(camera, world_to_camera=pose, sorts_by_depth=True)
 
 
 def fit_for_viewers(run: Run, report: Callable[[int, int], None]) -> Gaussians:
@@ -59,10 +66,13 @@ def fit_for_viewers(run: Run, report: Callable[[int, int], None]) -> Gaussians:
     recipe = replace(
         load_recipe(run.survey, steps=steps),
         max_photo_px=run.max_photo_px,
-        shrink_factors=(3.0, 2.0, 1.0),
-        shrink_until=(0.4, 0.8),
+        shrink_factors=(3.0,),
+        shrink_until=(),
         densify_until=0.0,
-        mean_rate=7e-4,
+        ssim_weight=0.1,
+        mean_rate=4e-4,
+        opacity_rate=0.12,
+        harmonics_rate=2e-3,
         colour_rate=8e-3,
     )
     views = _OwnViews(run, recipe)
