@@ -4,13 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mono_hdr_gs.capture.cameras import Camera
-from mono_hdr_gs.capture.survey import Survey, View, pose_matrix
+from mono_hdr_gs.capture.survey import Survey, View
+from mono_hdr_gs.output.camera_path import centred_camera, new_view
 
 FRAMES = 60
 _MAX_FRAME_PX = 1920
 
 
-def orbit_views(survey: Survey) -> tuple[View, ...]:
+def orbit_views(survey: Survey, count: int = FRAMES) -> tuple[View, ...]:
     """An ellipse through the spread of the cameras, facing their subject or, lacking one, turning a full circle."""
     views, up = survey.training_photos, np.array(survey.up)
     positions = np.array([view.position for view in views]) - survey.centre
@@ -23,14 +24,13 @@ def orbit_views(survey: Survey) -> tuple[View, ...]:
     subject = None if views[0].camera.is_spherical else subject  # a 360° camera faces nothing
     level = np.linalg.svd(up[None])[2][1:]
     camera, frames = _upright_camera(views[0]), []
-    for index, angle in enumerate(np.linspace(0, 2 * np.pi, FRAMES, endpoint=False)):
+    for index, angle in enumerate(np.linspace(0, 2 * np.pi, count, endpoint=False)):
         turn = np.array([np.sin(angle), np.cos(angle)])
         position = radii @ turn
         forward = turn @ level if subject is None else subject - position
         right = np.cross(forward, up) + 1e-9 * np.linalg.norm(forward) * level[0]
         rotation = np.array([axis / np.linalg.norm(axis) for axis in (right, np.cross(forward, right), forward)])
-        pose = pose_matrix(rotation, position + survey.centre)[:3]
-        frames.append(View(f"orbit_{index:03d}", camera, tuple(map(tuple, pose.tolist())), None, 1, True))
+        frames.append(new_view(f"orbit_{index:03d}", camera, rotation, position + survey.centre))
     return tuple(frames)
 
 
@@ -45,9 +45,9 @@ def _subject(positions: NDArray, gazes: NDArray, unit: float) -> NDArray[np.floa
 
 def _upright_camera(view: View) -> Camera:
     if view.camera.is_wide:
-        return Camera("SIMPLE_PINHOLE", 1280, 720, (640.0, 640.0, 360.0))
+        return centred_camera(1280, 720, 640)
     shrink = view.camera.excess_over(_MAX_FRAME_PX)
     width, height = (2 * round(side / shrink / 2) for side in (view.camera.width, view.camera.height))
     if view.orientation > 4 and not view.posed_upright:
         width, height = height, width
-    return Camera("SIMPLE_PINHOLE", width, height, (view.camera.pinhole.focal_px[0] / shrink, width / 2, height / 2))
+    return centred_camera(width, height, view.camera.pinhole.focal_px[0] / shrink)

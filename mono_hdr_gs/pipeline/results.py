@@ -1,34 +1,31 @@
 """The public functions that take pictures, light and files from a run. Positions are in the input model's frame."""
 
 import logging
-from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from mono_hdr_gs.lighting.illuminance import SceneLux, require_absolute, scene_lux
 from mono_hdr_gs.lighting.probes import checked_direction, checked_vector, draw_probe, panorama_axes
-from mono_hdr_gs.output.orbit import orbit_views
+from mono_hdr_gs.output.depth import panorama_planes, with_depth
 from mono_hdr_gs.output.ply import linear_gaussians, write_ply
 from mono_hdr_gs.output.viewer_fit import fit_for_viewers
-from mono_hdr_gs.output.views import file_stems, render_view, write_view
+from mono_hdr_gs.pipeline.rendering import render_views as render_views
 from mono_hdr_gs.raster.devices import DeviceName, choose_device, memory_errors_explained
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.scene.storage import read_run
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.atomic import atomic_path
 from panorama_hdr.files.hdr import HdrImage
+from panorama_hdr.files.stored import MEAN_COVERAGE
 from panorama_hdr.progress import Progress, Reporter, quiet
 
 Vector = Sequence[float]
 
 _log = logging.getLogger("mono_hdr_gs")
-_MAX_WRITERS = 4
 
 
 @memory_errors_explained()
@@ -41,38 +38,6 @@ def load_run(folder: Path | str, device: DeviceName | None = None) -> Run:
 
 
 @memory_errors_explained()
-def render_views(
-    run: Run, views: Literal["test", "train", "orbit"], out: Path | str, ev: float = 0.0, report: Reporter = quiet
-) -> list[Path]:
-    """Writes STEM.exr and STEM.png for each view into `out`, and returns their paths. `ev` brightens the PNGs."""
-    folder, survey = Path(out), run.survey
-    if views not in ("test", "train", "orbit"):
-        raise InputError(f"--views must be test, train or orbit, not {views!r}")
-    chosen = (
-        orbit_views(survey) if views == "orbit" else survey.test_views if views == "test" else survey.training_photos
-    )
-    if not chosen:
-        raise InputError(f"{run.name}: has no test views; train with --holdout N, or render --views train or orbit")
-    if folder.suffix.lower() == ".mp4":
-        raise InputError(f"{folder}: --out must be a folder; views are written as EXR and PNG files")
-    if folder.resolve().is_relative_to(Path(run.photo_folder).resolve()) and not folder.resolve().is_relative_to(
-        Path(run.name).resolve()
-    ):
-        raise InputError(f"{folder}: holds the capture's photos, which renders would replace or join")
-
-    written: list[Path] = []
-    writers = min(torch.get_num_threads(), _MAX_WRITERS)
-    with ThreadPoolExecutor(writers) as pool:  # compressing the files takes longer than drawing them
-        pending: deque[Future[list[Path]]] = deque()
-        for done, (view, stem) in enumerate(zip(chosen, file_stems(chosen), strict=True), 1):
-            pending.append(pool.submit(write_view, render_view(run, view, ev), folder, stem))
-            while len(pending) > (writers if done < len(chosen) else 0):
-                written += pending.popleft().result()
-            report(Progress("Rendering", done, len(chosen)))
-    return written
-
-
-@memory_errors_explained()
 def render_panorama(
     run: Run,
     at: Vector | None = None,
@@ -81,12 +46,17 @@ def render_panorama(
     up: Vector | None = None,
     forward: Vector | None = None,
     width: int = 2048,
+    depth: bool = False,
+    rgb_only: bool = False,
 ) -> HdrImage:
-    """The lat-long panorama at a point, with its coverage. `write_hdr` saves it.
+    """The lat-long panorama at a point, with its coverage and, if asked, its depth. `write_hdr` saves it.
 
     The top row looks along `up`, the centre along `forward`, and three quarters across along forward × up. The
-    defaults are the middle of the cameras, the scene's estimated up and the first photo's heading.
+    defaults are the middle of the cameras, the scene's estimated up and the first photo's heading. `rgb_only` keeps
+    only the coverage's mean, for renderers such as Mitsuba that refuse a file with further channels.
     """
+    if depth and rgb_only:
+        raise InputError("give --depth or --rgb-only, not both")
     position, axes = _position(run, at, at_photo), panorama_axes(run, up, forward)
     probe = draw_probe(run, position, axes, width)
     unrecovered = run.sources is None and probe.clipped.any()
@@ -94,7 +64,11 @@ def render_panorama(
     attributes = {name: " ".join(f"{x + 0:.12g}" for x in vector) for name, vector in vectors.items()}
     attributes |= {"calibration": run.calibration} | ({"luxBound": "lower"} if unrecovered else {})
     radiance = np.multiply(probe.radiance, run.radiance_scale, out=probe.radiance)
-    return HdrImage(radiance, run.calibration != "relative", "latlong", probe.coverage, attributes)
+    image = HdrImage(radiance, run.calibration != "relative", "latlong", probe.coverage, attributes)
+    if rgb_only:
+        mean_coverage = float(probe.coverage.mean(dtype=np.float64))
+        return replace(image, coverage=None, attributes={**attributes, MEAN_COVERAGE: mean_coverage})
+    return with_depth(image, run, panorama_planes(run, position, axes, width), along_axis=False) if depth else image
 
 
 @memory_errors_explained()
