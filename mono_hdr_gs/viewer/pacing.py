@@ -14,19 +14,25 @@ from mono_hdr_gs.viewer.jobs import Worker
 DRAFT_S, SHARP_S, REST_S = 0.04, 1.5, 0.15
 MIN_PIXELS, MAX_PIXELS = 160 * 120, 2560 * 1440
 _LEAST_SHARP_PIXELS = 640 * 480
+_OVER_LEAST = 1.25
 _MAX_STEP = 2.0  # so that one stalled frame costs little
 
 
 @dataclass
 class PixelBudget:
-    """How many pixels can be drawn in `seconds`, going by the last frames."""
+    """How many pixels can be drawn in `seconds`, going by the last frames.
+
+    With millions of Gaussians even the smallest frame takes longer, and a little more time buys many more pixels.
+    """
 
     seconds: float
     pixels: float
     least: float = MIN_PIXELS
+    _least_s: float = 0.0  # what a frame of `least` pixels takes, once one has been needed
 
     def record(self, pixels: int, elapsed_s: float) -> None:
-        fitting = pixels * self.seconds / max(elapsed_s, 1e-6)
+        self._least_s = elapsed_s if self.pixels <= self.least else min(self._least_s, elapsed_s)
+        fitting = pixels * max(self.seconds, _OVER_LEAST * self._least_s) / max(elapsed_s, 1e-6)
         step = min(max(math.sqrt(fitting / self.pixels), 1 / _MAX_STEP), _MAX_STEP)
         self.pixels = min(max(self.pixels * step, self.least), MAX_PIXELS)
 

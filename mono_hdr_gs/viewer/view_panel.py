@@ -26,7 +26,7 @@ class ViewPanel:
         self._scale_unit: str | None = None  # None while the false-colour scale has yet to be fitted
         is_run = screen.subject.folder is not None
         self._mode = gui.add_dropdown("Show", [mode.value for mode in Mode if is_run or mode != Mode.INFERRED])
-        self._ev = gui.add_slider("Exposure", -MAX_EV, MAX_EV, 0.1, 0.0, marks=((0, "0"),), hint="In stops")
+        self._ev = gui.add_slider("Exposure, stops", -MAX_EV, MAX_EV, 0.1, 0.0, marks=((0, "0"),))
         self._legend = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="png", visible=False)
         self._fit = gui.add_button("Fit the colours to this view", color="gray", visible=False)
         self._key = gui.add_html(texts.inferred_key(), visible=False)

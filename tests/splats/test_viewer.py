@@ -151,6 +151,13 @@ def test_the_pixel_budget_settles_on_its_frame_time(fixed_s, pixel_s):
     assert settled > budget.pixels >= max(settled / 2, pacing.MIN_PIXELS)
 
 
+def test_a_scene_that_is_slow_at_any_size_is_not_shrunk_for_nothing():
+    budget = pacing.PixelBudget(0.04, 80_000)
+    for _ in range(80):
+        budget.record(budget.pixels, 0.1 + 1e-7 * budget.pixels)
+    assert 10 * pacing.MIN_PIXELS < budget.pixels < 0.03 / 1e-7
+
+
 def test_moving_never_waits_for_a_sharp_frame_and_never_shows_a_stale_one():
     sent, sharpening, release = [], threading.Event(), threading.Event()
 
