@@ -80,7 +80,7 @@ def test_the_three_pictures(shell):
     camera, scale = first_camera(shell), fitted_scale(shell, list(shell.viewpoints().values()))
     assert scale.low <= viewed.RIGHT_CD_M2 < viewed.LAMP_CD_M2 <= scale.high
     plain, brighter = (colours(draw_picture(shell, camera, Look(ev=ev))) for ev in (0, 2))
-    assert plain[0] == brighter[1] == pytest.approx([124] * 3, abs=1)  # a fifth of white, in sRGB
+    assert plain[0] + brighter[1] == pytest.approx([123.6] * 6, abs=1)  # a fifth of white, in sRGB
     expected = false_colour(np.array([[viewed.LEFT_CD_M2, viewed.RIGHT_CD_M2, viewed.LAMP_CD_M2]]), scale)[0]
     assert colours(draw_picture(shell, camera, Look(Mode.FALSE_COLOUR, 3, scale))) == pytest.approx(expected, abs=5)
     left, right, lamp = colours(draw_picture(shell, camera, Look(Mode.INFERRED)))

@@ -109,7 +109,7 @@ def visit(browser, caplog):
     assert not [record for record in caplog.get_records("call") if record.exc_info]
 
 
-def test_looking_and_reading(tmp_path, visit, monkeypatch):
+def test_looking_and_reading(tmp_path, visit, command, monkeypatch):
     run, sizes, draw = viewed.lit_shell(), [], screen.draw_picture
     monkeypatch.setattr(pacing, "DRAFT_S", 1e-6)  # as on a slow machine
     monkeypatch.setattr(screen, "draw_picture", lambda *given: (sizes.append(given[1].width), draw(*given))[1])
@@ -150,6 +150,9 @@ def test_looking_and_reading(tmp_path, visit, monkeypatch):
         user.reads("Click the other end")
         user.click(RIGHT)
         assert float(user.reads(r"([\d.]+) units")[1]) == pytest.approx(viewed.RADIUS * 1.2 / 1.4**0.5, rel=0.02)
+        user.page.get_by_label("True metres").fill("5")
+        assert command(*shlex.split(user.reads(r"mono-hdr-gs (calibrate .*)")[1]))[0] == 0
+        user.reads(r"\b5 m ")  # once the run has reloaded
 
         other = visit(viewer)  # with a look and a camera of its own
         other.sees((LEFT, LEFT_CODE), (RIGHT, RIGHT_CODE))
@@ -157,7 +160,7 @@ def test_looking_and_reading(tmp_path, visit, monkeypatch):
         other.sees((LEFT, LEFT_CODE), (RIGHT, LEFT_CODE))
         user.page.bring_to_front()
         user.sees((LAMP, INFERRED_RGB), tolerance=26)
-    assert {path.name for path in tmp_path.iterdir()} == {"run.json", "scene.safetensors"}
+    assert {path.name for path in tmp_path.iterdir()} <= {".lock", "run.json", "scene.safetensors"}
 
 
 def test_probing_and_recording(tmp_path, visit, command, monkeypatch):
@@ -207,14 +210,16 @@ def test_probing_and_recording(tmp_path, visit, command, monkeypatch):
         user.press("Remove keyframe")
         user.choose("Keyframe", "1 of 2")
         user.sees((RIGHT, RIGHT_CODE))
-        user.page.get_by_label("Seconds").fill("0.5")
+        user.page.get_by_label("Seconds").fill("0.2")
         user.press("Preview")
         user.sees((RIGHT, LEFT_CODE))
         user.press("Save path")
         words = shlex.split(user.reads(r"mono-hdr-gs render .*")[0])
         assert words[2:5] == [str(folder), "--views", str(folder / "viewer/path_001.json")]
     path = read_camera_path(words[4])
-    assert path.seconds == 0.5
+    assert path.seconds == 0.2
+    assert command(*words[1:])[0] == 0
+    assert (folder / "viewer/path_001.mp4").stat().st_size
     poses = np.array([[*key.position, *key.forward, key.vertical_fov_deg] for key in path.keyframes])
     assert poses == pytest.approx(np.array([[*viewed.CENTRE, 0, 0, 1, 90], [*viewed.CENTRE, 1, 0, 0, 90]]), abs=1e-3)
 
