@@ -31,6 +31,12 @@ Fov = Annotated[float | None, arg(metavar="DEGREES", help="The angle across a fi
 Pitch = Annotated[
     float | None, arg(metavar="DEGREES", help="How far above the horizon the centre looks: 90 for a fisheye facing up.")
 ]
+Direction = Annotated[tuple[float, float, float] | None, arg(metavar="X Y Z")]
+HdrFile = Annotated[Path, arg(metavar="FILE")]
+WhiteLuminance = Annotated[
+    float | None,
+    arg(metavar="CD_M2", help="Luminance of a pixel of (1, 1, 1). It gives a relative file a scale, or replaces one."),
+]
 
 
 def reconstruct(
@@ -55,8 +61,8 @@ def reconstruct(
     if not photos:
         raise InputError("give at least one photo")
     lens, results, failures = api.Lens(projection, fov, pitch), {}, []
-    with console_reporter() as report:
-        for path, result in api.reconstruct_photos(photos, out, lux, lens, weights, report):
+    with console_reporter() as progress:
+        for path, result in api.reconstruct_photos(photos, out, lux, lens, weights, progress):
             if isinstance(result, InputError):
                 failures.append(str(result))
                 print(f"{PROG}: error: {result}", file=sys.stderr)
@@ -93,8 +99,8 @@ def merge(
 
     check_hdr_suffix(out)
     lens = api.Lens(projection or "equirect", fov) if projection or fov is not None else None
-    with console_reporter() as report:
-        result = api.merge_bracket(photos, lux, meters, seconds, lens, report)
+    with console_reporter() as progress:
+        result = api.merge_bracket(photos, lux, meters, seconds, lens, progress)
     api.write_hdr(out, result.image)
     summary = "absolute scale" if result.image.absolute else "relative scale"
     if result.lux is not None:
@@ -105,10 +111,10 @@ def merge(
 
 
 def lux(
-    file: Annotated[Path, arg(metavar="FILE")],
+    file: HdrFile,
     /,
-    normal: Annotated[tuple[float, float, float] | None, arg(metavar="X Y Z")] = None,
-    white_luminance: Annotated[float | None, arg(metavar="CD_M2")] = None,
+    normal: Direction = None,
+    white_luminance: WhiteLuminance = None,
     json: bool = False,
 ) -> None:
     """Print the illuminance at the viewpoint of an HDR panorama or fisheye.
@@ -117,7 +123,6 @@ def lux(
         file: An .exr or .hdr file.
         normal: Which way the meter faces: +y is the top of the image, -z its centre and +x its right.
             Up if left out, or along the lens axis of a fisheye.
-        white_luminance: Luminance of a pixel of (1, 1, 1). Needed if the file states no scale; otherwise overrides it.
         json: Print one JSON object.
     """
     reading = api.measure_lux(file, normal, white_luminance)
@@ -125,6 +130,50 @@ def lux(
         print(dumps(dataclasses.asdict(reading)))
     else:
         print(f"{'at least ' if reading.lower_bound else ''}{_describe(reading)}", *reading.notes, sep="\n")
+
+
+def convert(
+    file: HdrFile,
+    /,
+    out: Annotated[Path, arg(metavar="FILE.exr|.hdr")],
+    projection: Annotated[Literal["equirect", "fisheye"] | None, arg(metavar="equirect|fisheye")] = None,
+    forward: Direction = None,
+    up: Direction = None,
+    width: Annotated[int | None, arg(metavar="N")] = None,
+    fov: Fov = None,
+    white_luminance: WhiteLuminance = None,
+) -> None:
+    """Change an HDR file's format, projection, direction or size, and keep its light.
+
+    Args:
+        file: An .exr or .hdr file.
+        out: The file to write. An absolute .hdr fisheye is ready for evalglare.
+        projection: The input's own if left out.
+        forward: Where the centre looks: +y is the top of the input, -z its centre and +x its right. -z if left out.
+        up: What is at the top. +y if left out.
+        width: In pixels. 1024 for a new fisheye; otherwise the input's detail is kept.
+    """
+    result = api.convert_hdr(file, out, api.Viewing(projection, forward, up, width, fov), white_luminance)
+    (rows, columns), scale = result.image.radiance.shape[:2], "absolute" if result.image.absolute else "relative"
+    print(f"{out}: {columns}x{rows} {result.image.projection}, {scale} scale", *result.notes, sep="\n  ")
+
+
+def report(
+    file: HdrFile,
+    /,
+    out: Annotated[Path, arg(metavar="FILE.html|.png")],
+    white_luminance: WhiteLuminance = None,
+    limits: Annotated[tuple[float, float] | None, arg(metavar="LOW HIGH")] = None,
+) -> None:
+    """Write a lighting report: exposures, false colour, lux and the brightest sources.
+
+    Args:
+        file: An .exr or .hdr panorama or fisheye.
+        out: One self-contained web page, or a picture.
+        limits: The ends of the false-colour scale, in cd/m2, so that reports can be compared.
+    """
+    api.write_report(file, out, white_luminance, limits)
+    print(f"Wrote {out}")
 
 
 def train(
@@ -149,8 +198,8 @@ def train(
         resume: Carry on from the last checkpoint.
         device: CUDA if there is a card, unless given.
     """
-    with console_reporter() as report:
-        result = api.train_network(data, out, recipe, start, from_scratch, vgg16, resume, device, report)
+    with console_reporter() as progress:
+        result = api.train_network(data, out, recipe, start, from_scratch, vgg16, resume, device, progress)
     if result is None:
         return
     print(f"Wrote {result.weights}")
@@ -178,8 +227,8 @@ def evaluate(
         cvvdp: Add ColorVideoVDP, which needs the cvvdp extra.
         json: Print one JSON object.
     """
-    with console_reporter() as report:
-        scores = api.evaluate_network(data, weights, holdout, cvvdp, report)
+    with console_reporter() as progress:
+        scores = api.evaluate_network(data, weights, holdout, cvvdp, progress)
     print(dumps(dataclasses.asdict(scores)) if json else "\n".join(_score_lines(scores)))
 
 
@@ -211,5 +260,13 @@ def _score_lines(scores: "Scores") -> list[str]:
 
 def main() -> None:
     """Entry point of the console script."""
-    commands = {"reconstruct": reconstruct, "merge": merge, "lux": lux, "train": train, "eval": evaluate}
+    commands = {
+        "reconstruct": reconstruct,
+        "merge": merge,
+        "lux": lux,
+        "convert": convert,
+        "report": report,
+        "train": train,
+        "eval": evaluate,
+    }
     run_commands(commands, prog=PROG, description="HDR and illuminance from 360° and fisheye photos.")

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from panorama_hdr.errors import InputError
+from panorama_hdr.facings import FACINGS, INFERRED, Ratios, facing_of, ratio_names
 from panorama_hdr.files.hdr import HdrImage, read_hdr
 from panorama_hdr.files.stored import MEAN_COVERAGE
 from panorama_hdr.photometry.illuminance import Normal, covered_fraction, illuminance_lux, unit_normal
+from panorama_hdr.photometry.reprojection import Grid
 from panorama_hdr.photometry.sphere import Fisheye
 
-_UP = (0.0, 1.0, 0.0)
-_LENS_AXIS = (0.0, 0.0, -1.0)
-_FULL_COVERAGE = 0.999
+FULL_COVERAGE = 0.999
+EDITED = "This is the header's value, but the pixels give"
 _STATED_LUX_TOLERANCE = 0.02  # well above what RGBE rounding moves the integral by
 
 
@@ -63,35 +64,45 @@ def measure_lux(
     """
     unit = None if normal is None else unit_normal(normal)  # fails before a large file is read
     image = read_hdr(path, white_luminance_cd_m2)
-    _check_measurable(path, image)
-    fisheye = image.fisheye if image.projection == "fisheye" else None
-    default_normal = np.array(_LENS_AXIS if fisheye else _UP)
-    unit = default_normal if unit is None else unit
+    check_spherical(path, image)
+    if not image.absolute:
+        raise InputError(
+            f"{path}: the scale is relative; give --white-luminance, the cd/m² of a pixel of (1, 1, 1) "
+            "(179 for Radiance units)"
+        )
+    return image_lux(path, image, unit, own_scale=white_luminance_cd_m2 is None)
+
+
+def image_lux(path: Path | str, image: HdrImage, unit: np.ndarray | None, own_scale: bool) -> LuxReading:
+    """`measure_lux` for an image that has been read. Without its `own_scale`, the header's figures are ignored."""
+    fisheye = grid_of(image).fisheye
+    unit = np.array(FACINGS[default_facing(image)]) if unit is None else unit
+    facing = facing_of(unit)
     coverage = _coverage(image, unit, fisheye)
 
     lux, low, high, notes = illuminance_lux(image.radiance, unit, fisheye), None, None, []
-    own_scale = white_luminance_cd_m2 is None
-    as_stated = np.allclose(unit, default_normal, rtol=0, atol=1e-6)
+    as_stated = facing == default_facing(image)
     if own_scale and as_stated:
         stated, low, high = (_stated_lux(path, image, name) for name in ("lux", "luxLow", "luxHigh"))
         if stated is not None:
-            beyond_frame = fisheye and stated > lux and (coverage or 0) < _FULL_COVERAGE  # light that has no pixels
+            beyond_frame = fisheye and stated > lux and (coverage or 0) < FULL_COVERAGE  # light that has no pixels
             if not math.isclose(stated, lux, rel_tol=_STATED_LUX_TOLERANCE) and not beyond_frame:
-                notes.append(f"This is the header's value, but the pixels give {lux:.4g} lx: was the file edited?")
+                notes.append(f"{EDITED} {lux:.4g} lx: was the file edited?")
             lux = stated
+    if own_scale and facing and low is None and high is None and (ratios := stated_ratios(path, image).get(facing)):
+        low, high = lux * ratios[0], lux * ratios[1]
     if low is None and high is None:
         notes.append("The file states no uncertainty for this reading: it is only as good as the pixels and scale.")
 
     lower_bound = image.attributes.get("luxBound") == "lower"
     if lower_bound:
         notes.append("This is a lower bound: light sources clipped, so the true illuminance may be far higher.")
-    inferred_share = _stated_lux(path, image, "luxInferredShare")
-    if inferred_share is not None and not as_stated:
-        inferred_share = None
-        notes.append("The clipped light in this image was inferred by a network, not measured.")
+    inferred_share = _stated_lux(path, image, "luxInferredShare") if as_stated else None
+    if inferred_share is None and is_inferred(image):
+        notes.append("The clipped light in this image was inferred, not measured.")
     if coverage is None:
         notes.append("Part of this image was never observed, and only an EXR file can say which part.")
-    elif coverage < _FULL_COVERAGE:
+    elif coverage < FULL_COVERAGE:
         notes.append(f"Only {coverage:.1%} of the cosine-weighted hemisphere was observed; the rest is not measured.")
 
     calibration = str(image.attributes.get("calibration", "file")) if own_scale else "user"
@@ -100,27 +111,47 @@ def measure_lux(
     )
 
 
-def _check_measurable(path: Path | str, image: HdrImage) -> None:
+def grid_of(image: HdrImage) -> Grid:
+    height, width = image.radiance.shape[:2]
+    return Grid(height, width, image.fisheye if image.projection == "fisheye" else None)
+
+
+def default_facing(image: HdrImage) -> str:
+    """The facing that the attributes `lux`, `luxLow` and `luxHigh` are about."""
+    return "Front" if image.projection == "fisheye" else "Up"
+
+
+def is_inferred(image: HdrImage) -> bool:
+    """Whether the header says that some of the light was worked out, not recorded."""
+    return "luxInferredShare" in image.attributes or INFERRED in image.attributes
+
+
+def stated_ratios(path: Path | str, image: HdrImage) -> dict[str, Ratios]:
+    """The intervals that the header states, by facing."""
+    ends = {facing: [_stated_lux(path, image, name) for name in ratio_names(facing)] for facing in FACINGS}
+    lux, *limits = (_stated_lux(path, image, name) for name in ("lux", "luxLow", "luxHigh"))
+    if lux and None not in limits:
+        ends[default_facing(image)] = [(limit or 0) / lux for limit in limits]
+    return {facing: (low, high) for facing, (low, high) in ends.items() if low is not None and high is not None}
+
+
+def check_spherical(path: Path | str, image: HdrImage) -> None:
+    """Raise InputError unless the direction of every pixel is known."""
     height, width = image.radiance.shape[:2]
     if image.projection == "perspective":
         raise InputError(
             f"{path}: this {width}x{height} image is a perspective view or states no projection; "
-            "lux needs a 2:1 lat-long panorama, or a fisheye with a VIEW= line"
+            "it must be a 2:1 lat-long panorama, or a fisheye with a VIEW= line"
         )
     if image.projection == "latlong" and abs(width - 2 * height) > 1:  # an odd width cannot be halved exactly
         raise InputError(f"{path}: a full lat-long panorama is twice as wide as it is high, not {width}x{height}")
-    if not image.absolute:
-        raise InputError(
-            f"{path}: the scale is relative; give --white-luminance, the cd/m² of a pixel of (1, 1, 1) "
-            "(179 for Radiance units)"
-        )
 
 
 def _coverage(image: HdrImage, normal: Normal, fisheye: Fisheye | None) -> float | None:
     if image.coverage is not None:
         return covered_fraction(image.coverage, normal, fisheye)
     mean = image.attributes.get(MEAN_COVERAGE, 1.0)
-    if isinstance(mean, str) or mean < _FULL_COVERAGE:
+    if isinstance(mean, str) or mean < FULL_COVERAGE:
         return None
     return covered_fraction(np.broadcast_to(1.0, image.radiance.shape[:2]), normal, fisheye) if fisheye else 1.0
 

@@ -9,18 +9,20 @@ import cv2
 import numpy as np
 
 from panorama_hdr.errors import InputError
+from panorama_hdr.facings import FACINGS, ZENITH, Ratios, ratio_attributes, vector_attribute
 from panorama_hdr.files.hdr import HdrImage
 from panorama_hdr.files.meter_table import check_reading
 from panorama_hdr.files.own_files import check_replaceable, write_own_hdr
-from panorama_hdr.framing import Lens
+from panorama_hdr.framing import FisheyeFraming, Lens
 from panorama_hdr.network.grid import CLIP_WEIGHT
-from panorama_hdr.network.inference import estimate_response, infer_light, linearise
+from panorama_hdr.network.inference import Inference, estimate_response, infer_light, linearise
 from panorama_hdr.network.model import Network, load_network
 from panorama_hdr.photometry.luminance import EFFICACY
 from panorama_hdr.progress import Progress, Reporter, quiet
 from panorama_hdr.sphere_photo import SpherePhoto, read_sphere_photo
 
 METER_MARGIN = 0.1  # in log units: what an ordinary light meter is assumed to be good for
+_METER_RATIOS = math.exp(-METER_MARGIN), math.exp(METER_MARGIN)
 _MAX_SOURCE_GAIN = 100  # beyond this, what clipped is a glint, and the scale itself must be wrong
 _WRITER = "panorama-hdr reconstruct"
 
@@ -123,13 +125,22 @@ def reconstruct_pixels(network: Network, photo: SpherePhoto, lux: float | None =
     if calibration == "relative":
         notes.append("The photo has no EXIF exposure, so the scale is relative. Give --lux for an absolute one.")
     else:
-        margins = [math.hypot(margin, network.scale_margin) for margin in inference.log_margins(framing.normal)]
-        lower, higher = margins if lux is None else (METER_MARGIN, METER_MARGIN)
+        ratios = _interval_ratios(network, inference, framing.normal)
         estimate = scale * total
-        low, high = estimate * math.exp(-lower), estimate * math.exp(higher)
+        low, high = (estimate * ratio for ratio in (ratios if lux is None else _METER_RATIOS))
+        if not isinstance(framing, FisheyeFraming):  # a reading facing up says little about the light from the sides
+            sides = {name: normal for name, normal in FACINGS.items() if name != "Up"}
+            attributes |= ratio_attributes({name: _interval_ratios(network, inference, sides[name]) for name in sides})
         attributes |= {"lux": estimate, "luxLow": low, "luxHigh": high, "calibration": calibration}
+    if isinstance(framing, FisheyeFraming) and not np.allclose(framing.rotation, np.eye(3)):
+        attributes[ZENITH] = vector_attribute(framing.rotation[1])
     image = replace(framing.image(radiance, estimate is not None, coverage), attributes=attributes)
     return Reconstruction(image, estimate, low, high, share, calibration, tuple(notes))
+
+
+def _interval_ratios(network: Network, inference: Inference, normal: Sequence[float]) -> Ratios:
+    lower, higher = (math.hypot(margin, network.scale_margin) for margin in inference.log_margins(normal))
+    return math.exp(-lower), math.exp(higher)
 
 
 def _match_reading(

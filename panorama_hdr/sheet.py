@@ -26,8 +26,11 @@ class Sheet:
         for line in wrapped(text, size_px, self.inner_px):
             write_text(ImageDraw.Draw(self._strip(size_px * 3 // 2)), (0, 0.75 * size_px), line, size_px, colour=colour)
 
-    def picture(self, pixels: np.ndarray) -> None:
-        """Add RGB uint8 `pixels` [H, W, 3], centred."""
+    def note(self, text: str) -> None:
+        self.text(text, FAINT_INK, _TEXT_PX - 2)
+
+    def picture(self, pixels: np.ndarray, description: str = "") -> None:
+        """Add RGB uint8 `pixels` [H, W, 3], centred. Only a web page has a use for the description."""
         self._strip(len(pixels) + _GAP_PX).paste(Image.fromarray(pixels), ((self.inner_px - pixels.shape[1]) // 2, 4))
 
     def captioned(self, pictures: Sequence[tuple[np.ndarray, str]]) -> None:

@@ -32,6 +32,7 @@ from panorama_hdr.photometry.sphere import row_solid_angles
 
 _HEIGHT, _WIDTH = 64, 128  # of the maps
 _FINENESSES = (4, 6, 8, 11, 16)  # pixels drawn across one of a map's; the last is as fine as `light_budget` draws
+_ROUGH_FINENESS = 4
 _TRIAL_POINTS, _TRIAL_TOLERANCE = 12, 0.004
 _POINTS_AT_ONCE = {"cpu": 8, "cuda": 128}
 _NEAR_SHARE = 0.05
@@ -58,6 +59,13 @@ def light_at_points(
         lights += meter.read(origins[start : start + step], finenesses)
         done(len(lights))
     return lights
+
+
+@torch.no_grad()
+def rough_budgets(run: Run, position: NDArray[np.float64], normals: NDArray[np.float64]) -> list[Budget]:
+    """Budgets at one point for several unit `normals` [N, 3]: good for their proportions, not for a tiny lamp's lux."""
+    origin = scene_origin(run, position)[None]
+    return [_Meter(run, normal).read(origin, [_ROUGH_FINENESS] * 6)[0].budget for normal in normals]
 
 
 class _Meter:

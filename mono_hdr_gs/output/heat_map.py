@@ -44,7 +44,7 @@ def draw_heat_map(grid: LuxGrid) -> Image.Image:
     sheet.picture(legend(scale, "lx", sheet.inner_px))
     sheet.picture(_key(grid, sheet.inner_px))
     for note in grid.notes:
-        sheet.text(note, FAINT_INK)
+        sheet.note(note)
     return sheet.finished()
 
 

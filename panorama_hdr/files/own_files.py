@@ -22,3 +22,9 @@ def check_replaceable(path: Path, writer: str, mark: str | None = None) -> None:
         with path.open("rb") as file:
             if (mark or writer).encode() not in file.read(_HEADER_BYTES):
                 raise InputError(f"{path}: exists and was not written by `{writer}`; move it, or choose another --out")
+
+
+def check_distinct(source: Path, out: Path) -> None:
+    """Raise InputError if `out` is the file being read, under any name."""
+    if source.exists() and out.exists() and out.samefile(source):
+        raise InputError(f"{out}: is the input file; choose another --out")

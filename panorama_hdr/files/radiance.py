@@ -8,6 +8,7 @@ import numpy as np
 from panorama_hdr.files.limits import check_size
 from panorama_hdr.files.quiet import quiet_decoder
 from panorama_hdr.files.radiance_header import format_header, read_header
+from panorama_hdr.files.rgbe import half_steps
 from panorama_hdr.files.stored import MEAN_COVERAGE, WHITE_LUMINANCE, StoredImage
 from panorama_hdr.photometry.primaries import RADIANCE_PRIMARIES, REC709_PRIMARIES, convert_primaries
 
@@ -28,8 +29,7 @@ def read_radiance(path: Path) -> StoredImage:
         raise ValueError("the pixels are truncated or damaged")
 
     # Encoders round mantissas down. Radiance decodes to the middle of the step, OpenCV to its bottom.
-    brightest = np.maximum(np.maximum(bgr[..., 0], bgr[..., 1]), bgr[..., 2])
-    bgr += np.ldexp((brightest > 0).astype(np.float32), np.frexp(brightest)[1] - 9)[..., None]
+    bgr += half_steps(bgr)
     np.divide(bgr, header.gains[::-1], out=bgr)
     rgb = bgr[..., ::-1]
     if header.axes[0].endswith("X"):

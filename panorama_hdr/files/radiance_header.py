@@ -44,7 +44,7 @@ def read_header(stream: BinaryIO) -> RadianceHeader:
     # Lines indented by a tab are the history of other pictures. Their names keep the tab, so they never match.
     variables = [(name, value.strip()) for name, equals, value in (line.partition("=") for line in lines) if equals]
     last = dict(variables)
-    attributes = {name: _attribute(value) for name, value in variables if _ATTRIBUTE_NAME.fullmatch(name)}
+    attributes = {name: _attribute(value) for name, value in variables if is_attribute_name(name)}
     gains = [1.0, 1.0, 1.0]
     for name, value in variables:
         if name in ("EXPOSURE", "COLORCORR"):
@@ -68,9 +68,13 @@ def read_header(stream: BinaryIO) -> RadianceHeader:
     return RadianceHeader(shape, axes, tuple(gains), primaries, attributes)
 
 
+def is_attribute_name(name: str) -> bool:
+    return _ATTRIBUTE_NAME.fullmatch(name) is not None
+
+
 def format_header(height: int, width: int, primaries: Primaries, attributes: Attributes) -> bytes:
     """A header and resolution line for top-down RGBE scan lines."""
-    if refused := [name for name in attributes if not _ATTRIBUTE_NAME.fullmatch(name)]:
+    if refused := [name for name in attributes if not is_attribute_name(name)]:
         raise ValueError(f"attribute names in a Radiance header must be camelCase words, not {refused}")
     lines = ["#?RADIANCE", *(f"{name}={json.dumps(value)}" for name, value in attributes.items())]
     # VIEW= claims both an absolute scale and a projection, and has no type for lat-long.

@@ -18,11 +18,11 @@ _MIN_CELLS = 256  # along each side: only cells cut by the surface's horizon are
 _CELLS_PER_BAND = 2**17  # bounds the working memory at any image size
 
 
-def unit_normal(normal: Normal) -> np.ndarray:
+def unit_normal(normal: Normal, name: str = "the normal") -> np.ndarray:
     """`normal` [3] at length 1. Raises InputError if it has no direction."""
     vector = np.asarray(normal, dtype=np.float64)
     if vector.shape != (3,) or not np.isfinite(vector).all() or not vector.any():
-        raise InputError(f"the normal must be three finite numbers, not all zero; got {vector.tolist()}")
+        raise InputError(f"{name} must be three finite numbers, not all zero; got {vector.tolist()}")
     vector = vector / np.abs(vector).max()  # so that the squares neither overflow nor vanish
     return vector / np.linalg.norm(vector)
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from panorama_hdr.photometry.sphere import latlong_angles
+from panorama_hdr.photometry.sphere import Fisheye, latlong_angles
 
 _PIXELS_PER_BAND = 2**17
 
@@ -20,7 +20,7 @@ def leaning(pitch_deg: float, roll_deg: float = 0.0) -> np.ndarray:
 
 def sample_latlong(image: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Bilinear look-ups in a lat-long `image` along unit `directions` [3, H, W]."""
-    return _remap(image, *_latlong_pixels(directions, *image.shape[:2]))
+    return _remap(image, *latlong_pixels(directions, *image.shape[:2]))
 
 
 def turn_latlong(images: list[np.ndarray], rotation: np.ndarray) -> list[np.ndarray]:
@@ -29,7 +29,7 @@ def turn_latlong(images: list[np.ndarray], rotation: np.ndarray) -> list[np.ndar
     turned, step = [np.empty_like(image) for image in images], max(1, _PIXELS_PER_BAND // width)
     for top in range(0, height, step):
         rows = slice(top, top + step)
-        pixels = _latlong_pixels(turned_latlong_directions(height, width, rotation.T, rows), height, width)
+        pixels = latlong_pixels(turned_latlong_directions(height, width, rotation.T, rows), height, width)
         for image, target in zip(images, turned, strict=True):
             target[rows] = _remap(image, *pixels)
     return turned
@@ -46,18 +46,14 @@ def turned_latlong_directions(height: int, width: int, rotation: np.ndarray, row
 
 def fisheye_directions(side: int, fov_deg: float) -> np.ndarray:
     """Float32 [3, side, side] through the pixels of an equidistant fisheye whose circle fills the square."""
-    x = ((np.arange(side, dtype=np.float32) + 0.5) / side - 0.5) * np.float32(np.radians(fov_deg))
-    off_axis = np.hypot(x, x[:, None])
-    shrink = np.sinc(off_axis / np.pi)
-    return np.stack([x * shrink, -x[:, None] * shrink, -np.cos(off_axis)])
+    places = (np.arange(side, dtype=np.float32) + 0.5) * (2 / side) - 1
+    return Fisheye("angular", fov_deg, fov_deg).directions(places, -places[:, None])
 
 
 def sample_fisheye(image: np.ndarray, fov_deg: float, directions: np.ndarray) -> np.ndarray:
     """Bilinear look-ups in such a fisheye along `directions` [3, H, W]. Beyond its frame they are zero."""
-    x, y, z = directions
-    side, off_axis = len(image), np.arccos(np.clip(-z, -1, 1))
-    stretch = np.float32(side / np.radians(fov_deg)) * off_axis / np.maximum(np.hypot(x, y), 1e-9)
-    return cv2.remap(image, (side - 1) / 2 + x * stretch, (side - 1) / 2 - y * stretch, cv2.INTER_LINEAR)
+    (right, up), half = Fisheye("angular", fov_deg, fov_deg).places(directions), len(image) / 2
+    return cv2.remap(image, (1 + right) * half - 0.5, (1 - up) * half - 0.5, cv2.INTER_LINEAR)
 
 
 def resize_latlong(image: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -74,7 +70,8 @@ def resize_latlong(image: np.ndarray, height: int, width: int) -> np.ndarray:
     return resized
 
 
-def _latlong_pixels(directions: np.ndarray, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+def latlong_pixels(directions: np.ndarray, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and rows of a lat-long image at which `directions` [3, ...] lie."""
     x, y, z = directions.astype(np.float32, copy=False)
     columns = np.arctan2(x, -z) * (width / (2 * np.pi)) + (width - 1) / 2
     rows = np.arctan2(np.sqrt(x * x + z * z), y) * (height / np.pi) - 0.5

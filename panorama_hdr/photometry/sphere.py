@@ -74,6 +74,22 @@ class Fisheye:
         half_angles = np.radians([self.horizontal_deg, self.vertical_deg]) / 2
         return half_angles if self.mapping == "angular" else np.sin(half_angles)
 
+    def directions(self, right: np.ndarray, up: np.ndarray) -> np.ndarray:
+        """Unit vectors [3, ...] through places in the frame, whose edges are at ±1."""
+        x, y = (place * extent for place, extent in zip((right, up), self.half_extent.tolist(), strict=True))
+        radius = np.maximum(np.sqrt(x * x + y * y), 1e-12)
+        off_axis = radius if self.mapping == "angular" else np.arcsin(np.minimum(radius, 1))
+        shrink = np.sin(off_axis) / radius
+        return np.stack([x * shrink, y * shrink, -np.cos(off_axis)])
+
+    def places(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of `directions`. What the lens cannot see lies beyond its circle."""
+        x, y, z = directions
+        sine = np.sqrt(x * x + y * y)
+        radius = np.arctan2(sine, -z) if self.mapping == "angular" else np.where(z > 0, 2 - sine, sine)
+        stretch, (across, down) = radius / np.maximum(sine, 1e-12), self.half_extent.tolist()
+        return np.where(sine > 1e-12, x * stretch, radius) / across, y * stretch / down
+
     def vector_areas(self, height: int, width: int, rows: range) -> np.ndarray:
         """Vector areas [len(rows), W, 3] in steradians of the part of each pixel inside the image circle."""
         half_width, half_height = self.half_extent

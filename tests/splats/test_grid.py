@@ -12,10 +12,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import mono_hdr_gs
+import panorama_hdr
 from mono_hdr_gs import InputError
 from mono_hdr_gs.capture.survey import pose_matrix
 from mono_hdr_gs.lighting.batch import light_at_points
 from mono_hdr_gs.lighting.coverage import draw_depth_maps
+from mono_hdr_gs.lighting.panorama_intervals import interval_attributes
+from mono_hdr_gs.lighting.probes import panorama_axes
 from mono_hdr_gs.lighting.room import find_room
 from mono_hdr_gs.lighting.work_plane import MAX_POINTS, GridLayout, lay_out
 from mono_hdr_gs.pipeline.calibration import KnownDistance
@@ -230,3 +233,13 @@ def test_a_scale_that_makes_no_sense_leaves_the_run_alone(saved, command, words)
     before = (saved / "run.json").read_bytes()
     status, _, error = command("calibrate", saved, *words.split())
     assert status == 1 and "error" in error and (saved / "run.json").read_bytes() == before
+
+
+def test_a_panorama_carries_the_intervals_of_the_lux_command(room, tmp_path):
+    position, axes = in_model([-1, 0, 0]), panorama_axes(room, forward=in_model([1, 0, 0]))
+    image = mono_hdr_gs.render_panorama(room, position, forward=-axes[2], width=256)
+    panorama_hdr.write_hdr(tmp_path / "a.exr", replace(image, attributes=interval_attributes(room, position, axes)))
+    for normal in np.array([[0, 1, 0], [0, 0, 1]]):  # with the panel in view, and without
+        found = panorama_hdr.measure_lux(tmp_path / "a.exr", normal)
+        wanted = mono_hdr_gs.measure_lux(room, position, normal=normal @ axes)
+        assert (found.lux_low, found.lux_high) == pytest.approx((wanted.lux_low, wanted.lux_high), rel=0.03)
