@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from plyfile import PlyData, PlyElement
 
 from mono_hdr_gs.capture.survey import Survey
 from mono_hdr_gs.raster.harmonics import CONSTANT_BAND, coefficient_count, directional_basis
@@ -23,20 +22,27 @@ _CHUNK = 8192
 
 def write_ply(path: Path, gaussians: Gaussians, survey: Survey, comments: list[str]) -> None:
     """Writes the Gaussians in the input model's frame, with their colours as they are."""
-    table = np.zeros((len(gaussians), len(_PROPERTIES)), "<f4")
-    count = len(gaussians.harmonics) // 3
-    for start in range(0, len(table), _CHUNK):  # transposing in pieces keeps both sides in the cache
-        part = {name: tensor[:, start : start + _CHUNK].cpu().numpy().T for name, tensor in gaussians.named().items()}
-        rows = table[start : start + _CHUNK]
-        rows[:, :3] = part["means"].astype(np.float64) * survey.unit + survey.centre
-        rows[:, 6:9] = (part["colours"] - 0.5) / CONSTANT_BAND
-        for channel in range(3):
-            rows[:, 9 + channel * _COEFFICIENTS :][:, :count] = part["harmonics"][:, channel::3]
-        rows[:, -8:-7] = part["opacity_logits"]
-        rows[:, -7:-4] = part["log_scales"] + np.log(survey.unit)
-        rows[:, -4:] = part["rotations"] / np.maximum(np.linalg.norm(part["rotations"], axis=1, keepdims=True), 1e-12)
-    vertices = table.view([(name, "<f4") for name in _PROPERTIES])[:, 0]
-    PlyData([PlyElement.describe(vertices, "vertex")], byte_order="<", comments=comments).write(str(path))
+    header = [
+        *("ply", "format binary_little_endian 1.0", *(f"comment {comment}" for comment in comments)),
+        *(f"element vertex {len(gaussians)}", *(f"property float {name}" for name in _PROPERTIES), "end_header", ""),
+    ]
+    with path.open("wb") as file:
+        file.write("\n".join(header).encode("ascii"))
+        for start in range(0, len(gaussians), _CHUNK):  # transposing in pieces keeps both sides in the cache
+            file.write(_rows(gaussians, slice(start, start + _CHUNK), survey).data)
+
+
+def _rows(gaussians: Gaussians, span: slice, survey: Survey) -> np.ndarray:
+    part = {name: tensor[:, span].cpu().numpy().T for name, tensor in gaussians.named().items()}
+    rows, count = np.zeros((len(part["means"]), len(_PROPERTIES)), "<f4"), len(gaussians.harmonics) // 3
+    rows[:, :3] = part["means"].astype(np.float64) * survey.unit + survey.centre
+    rows[:, 6:9] = (part["colours"] - 0.5) / CONSTANT_BAND
+    for channel in range(3):
+        rows[:, 9 + channel * _COEFFICIENTS :][:, :count] = part["harmonics"][:, channel::3]
+    rows[:, -8:-7] = part["opacity_logits"]
+    rows[:, -7:-4] = part["log_scales"] + np.log(survey.unit)
+    rows[:, -4:] = part["rotations"] / np.maximum(np.linalg.norm(part["rotations"], axis=1, keepdims=True), 1e-12)
+    return rows
 
 
 @torch.no_grad()
