@@ -52,7 +52,7 @@ def render_view(
         run: A loaded run.
         view: One of `run.survey.views`, or a new one.
         ev: Brightens the LDR picture, in stops.
-        depth: Whether to draw `hdr.depth` too, which takes nearly as long again.
+        depth: Whether to draw `hdr.depth` too, which is a second drawing.
         max_px: Shrinks the picture until its longer side is at most this.
     """
     gain, grid = view_gain(run, view, ev), grid_camera(view, max_px)
@@ -65,14 +65,16 @@ def render_view(
     radiance, ldr = (as_stored(picture, view.turned_by) for picture in (radiance, ldr))
     hdr = HdrImage(radiance, run.calibration != "relative", "perspective", attributes={"calibration": run.calibration})
     if depth:
-        planes = on_view_grid(run, view, lambda camera: depth_planes(run, camera, not grid.is_wide), max_px)
+        planes = on_view_grid(
+            run, view, lambda camera: depth_planes(run, camera, not grid.is_wide), max_px, sharp=False
+        )
         hdr = with_depth(hdr, run, as_stored(planes, view.turned_by), not grid.is_wide)
     return RenderedView(with_projection(hdr, grid, view.turned_by), ldr)
 
 
 @torch.no_grad()
 def on_view_grid(
-    run: Run, view: View, draw: Callable[[Pinhole], Frame], max_px: int | None = None
+    run: Run, view: View, draw: Callable[[Pinhole], Frame], max_px: int | None = None, sharp: bool = True
 ) -> NDArray[np.float32]:
     """What `draw` shows, as [H, W, 3] on the grid of the view's camera. `as_stored` turns that to the photo's."""
     grid, pictures = grid_camera(view, max_px), []
@@ -80,7 +82,7 @@ def on_view_grid(
     trained = next(iter(view.faces().values())) if view in run.survey.views else None
     for face in replace(view, camera=grid).faces().values():
         # Sharper filters would ring around lamps, so the bilinear warp is given finer pixels instead.
-        magnification = math.ceil(2 / face.camera.excess_over(run.max_photo_px)) if grid.is_distorted else 1
+        magnification = math.ceil(2 / face.camera.excess_over(run.max_photo_px)) if sharp and grid.is_distorted else 1
         camera = run.survey.pinhole(face)
         camera = camera.resized(camera.width * magnification, camera.height * magnification)
         image = draw(run.as_trained(camera, face if trained and grid is view.camera else trained)).image
