@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -131,3 +132,9 @@ def test_a_damaged_file_is_refused_or_gives_true_cameras(tmp_path):
             assert np.isfinite(view.position).all()
             np.testing.assert_allclose(view.rotation @ view.rotation.T, np.eye(3), atol=1e-6)
     assert 0 < refused < 500
+
+
+def test_the_manual_s_example_is_a_path(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/vfx.md").read_text("utf-8")
+    (tmp_path / "p.json").write_text(manual.split("```json")[1].split("```")[0])
+    np.testing.assert_allclose(path_views(read_camera_path(tmp_path / "p.json"))[179].position, (1, 0, 1), atol=1e-9)
