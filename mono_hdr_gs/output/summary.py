@@ -15,7 +15,7 @@ from mono_hdr_gs.capture.photo_files import read_pixels
 from mono_hdr_gs.capture.survey import View
 from mono_hdr_gs.lighting.illuminance import SceneLux, scene_lux
 from mono_hdr_gs.lighting.probes import draw_probe, panorama_axes
-from mono_hdr_gs.output.sheet import Tile, draw_sheet
+from mono_hdr_gs.output.preview import Tile, draw_preview
 from mono_hdr_gs.output.views import render_view, view_gain
 from mono_hdr_gs.raster.devices import memory_errors_explained
 from mono_hdr_gs.scene.run import Run
@@ -27,7 +27,7 @@ from panorama_hdr.photometry.luminance import EFFICACY, luminance_cd_m2
 
 PREVIEW = "preview.png"
 _VIEWS, _MAX_VIEW_PX, _MAX_PHOTO_PIXELS = 3, 1024, 30e6  # the last is in all, as decoding would take the longest
-_PANORAMA_PX = 680
+_PANORAMA_PX = 676
 _STOPS = (-6, -4, -2, 0, 2)
 _DARKEST_SHARE = 0.01
 _MAX_PSNR = 100.0
@@ -101,10 +101,10 @@ def summarise(run: Run, preview: Path | str | None = None) -> Summary:
         _exposures(run, max(comparisons, key=lambda comparison: comparison.radiance.mean())),
         [
             Tile(run.converters.photograph(probe.radiance, 1), "The panorama at the middle"),
-            Tile(np.where(is_seen[..., None], false_colour(levels, scale), _UNSEEN), "Its luminance; grey is unseen"),
+            Tile(np.where(is_seen[..., None], false_colour(levels, scale), _UNSEEN), "Luminance; grey is unseen"),
         ],
     ]
-    write_png(path, draw_sheet(lines, rows, legend(scale, "cd/m²" if is_absolute else "relative", _PANORAMA_PX)))
+    write_png(path, draw_preview(lines, rows, legend(scale, "cd/m²" if is_absolute else "relative", _PANORAMA_PX)))
     return Summary(tuple(lines), _next_commands(run), path, fmean(scores) if scores else None, stops, lux)
 
 

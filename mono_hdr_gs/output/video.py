@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mono_hdr_gs.output.letterbox import letterboxed
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.atomic import atomic_path
 from panorama_hdr.photometry.display import REFERENCE_WHITE_NITS, brightest_channel, pq_signal, roll_off
@@ -61,7 +62,9 @@ def video_writer(path: Path, width: int, height: int, fps: float, hdr: bool) -> 
             codec.color_trc, codec.color_range = _PQ if hdr else _BT709, _LIMITED_RANGE
 
             def add(picture: NDArray) -> None:
-                picture = _fitted(picture, width, height, size)
+                picture = letterboxed(picture, width, height)
+                if size != (width, height):
+                    picture = cv2.copyMakeBorder(picture, 0, size[1] - height, 0, size[0] - width, cv2.BORDER_REPLICATE)
                 if hdr:
                     nits = roll_off(np.asarray(cv2.transform(picture, _TO_NITS), np.float32), PEAK_NITS)
                     brightest = brightest_channel(nits)
@@ -85,20 +88,8 @@ def _ffmpeg_errors_explained(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: cannot write: {error.strerror}") from error
 
 
-def _fitted(picture: NDArray, width: int, height: int, padded: tuple[int, int]) -> NDArray:
-    if picture.shape[:2] != (height, width):
-        scale = min(width / picture.shape[1], height / picture.shape[0])
-        columns, rows = (max(1, round(side * scale)) for side in picture.shape[1::-1])
-        inner = cv2.resize(picture, (columns, rows), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
-        picture = np.zeros((height, width, 3), picture.dtype)
-        picture[(height - rows) // 2 :, (width - columns) // 2 :][:rows, :columns] = inner
-    if padded == (width, height):
-        return picture
-    return cv2.copyMakeBorder(picture, 0, padded[1] - height, 0, padded[0] - width, cv2.BORDER_REPLICATE)
-
-
 def _ycbcr_frame(codes: NDArray, hdr: bool) -> av.VideoFrame:
-    """Limited-range 4:2:0, with chroma in the middle of each four pixels. FFmpeg's own is 3% too bright in PQ."""
+    """Limited-range 4:2:0, with chroma in the middle of each four pixels. FFmpeg's makes PQ white 2.6% brighter."""
     luma = rgb_to_xyz(REC2020_PRIMARIES if hdr else REC709_PRIMARIES)[1]
     blue, red = ((np.eye(3)[channel] - luma) / (2 - 2 * luma[channel]) for channel in (2, 0))
     weights = np.array([219 * luma, 224 * blue, 224 * red]) / np.iinfo(codes.dtype).max

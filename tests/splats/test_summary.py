@@ -43,4 +43,4 @@ def test_a_relative_run_without_its_photos_claims_no_lux_or_score(tmp_path):
     assert (summary.psnr, summary.lux) == (None, None)
     assert "cd/m" not in str(summary)
     assert "calibrate" in str(summary)
-    assert Image.open(summary.preview).width == 1400
+    assert Image.open(summary.preview).width == 1440

@@ -84,7 +84,7 @@ def test_an_equidistant_fisheye_can_be_measured_and_another_lens_is_named(room, 
     with OpenEXR.File(str(tmp_path / "b.exr")) as file:
         assert file.header()["projection"] == "wideLens"
         assert file.header()["wideLens"] == "OPENCV_FISHEYE 42 42 70 32 0.05 0 0 0"
-    with pytest.raises(InputError, match="lux needs"):
+    with pytest.raises(InputError, match="must be a 2:1"):
         panorama_hdr.measure_lux(tmp_path / "b.exr")
 
 
