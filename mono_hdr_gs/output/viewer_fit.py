@@ -11,6 +11,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from mono_hdr_gs.capture.pixels import Planes
 from mono_hdr_gs.capture.survey import pose_matrix
@@ -25,6 +26,7 @@ from mono_hdr_gs.training.trainer import Trainer
 
 _SHARE_OF_STEPS, _MIN_STEPS = 0.27, 500
 _MAX_LOG_GAIN = math.log(2) / 2  # half a stop; more could only be mimicked by floaters
+_MIN_CORRELATION, _JUDGED_VIEWS = 0.5, 200
 _SURELY_WHITE = 1.5  # a source's harmonics are on the scale of its overflow, and would darken plain white
 _TURN_RADIANS, _SHIFT = 0.15, 0.03  # standard deviations
 
@@ -42,16 +44,36 @@ class _OwnViews:
             run.as_trained(levels[0], view)
             for levels, view in zip(level_cameras(run.survey, recipe), views, strict=True)
         ]
+        self._gains = followed_gains(run)
         self._photos = np.resize(random.permutation(len(views)), recipe.steps)
         self.cameras: Sequence[Sequence[Pinhole]] = [[_moved(photographed[photo], random)] for photo in self._photos]
 
     def read(self, view: int, level: int) -> Planes:
-        """A viewer has no exposure control, so slight drift that EXIF does not explain goes into the harmonics."""
         run, camera = self._run, replace(self.cameras[view][level], sorts_by_depth=False)
-        gain = np.exp(run.log_gains[self._photos[view]].clip(-_MAX_LOG_GAIN, _MAX_LOG_GAIN))[:, None, None]
+        gain = self._gains[self._photos[view], :, None, None]
         if run.converters.vignetting:
             gain = gain * run.converters.falloff(camera)
         return np.pad(run.converters.photograph(run.draw(camera).image.cpu().numpy(), gain), ((0, 1), (0, 0), (0, 0)))
+
+
+def followed_gains(run: Run) -> NDArray[np.float32]:
+    """The RGB gain [training views, 3] at which to fit each view.
+
+    Automatic exposure follows the camera's pose, so harmonics can mimic it for a viewer, which has none.
+    A bracket, or exposures that neighbouring photos do not share, are left at the reference.
+    """
+    survey, views = run.survey, run.survey.training_views
+    log_gains = np.log([run.gain(view) for view in views])
+    poses = np.array([[*survey.to_scene(view.position), *view.rotation[2]] for view in views])
+    photos, judged = (
+        np.array([part.photo for part in survey.parts]),
+        np.arange(0, len(views), -(-len(views) // _JUDGED_VIEWS)),
+    )
+    distances = np.square(poses[judged, None] - poses).sum(2)
+    neighbours = np.where(photos[judged, None] == photos, np.inf, distances).argmin(1)
+    drift = log_gains - log_gains.mean(0)
+    follows = (drift[judged] * drift[neighbours]).sum() > _MIN_CORRELATION * np.square(drift[judged]).sum()
+    return np.exp(log_gains.clip(-_MAX_LOG_GAIN, _MAX_LOG_GAIN) * follows)
 
 
 def _moved(camera: Pinhole, random: np.random.Generator) -> Pinhole:

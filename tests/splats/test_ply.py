@@ -12,6 +12,7 @@ import mono_hdr_gs
 from mono_hdr_gs.capture.survey import pose_matrix
 from mono_hdr_gs.evaluate import psnr
 from mono_hdr_gs.output.ply import write_ply
+from mono_hdr_gs.output.viewer_fit import followed_gains
 from mono_hdr_gs.raster.devices import rasterise
 from mono_hdr_gs.raster.interface import Gaussians, Shading
 from tests import reference, scenes
@@ -58,6 +59,18 @@ def test_drawn_as_viewers_draw_it_the_ply_looks_like_our_render(command, run, ru
     camera, clamped = replace(in_input_frame(view), sorts_by_depth=True), Shading(torch.tensor([0.0, 1.0]), overflow=0)
     shown = reference.rasterise(read(tmp_path / "scene.ply"), clamped, camera)[0].permute(1, 2, 0).numpy()
     assert psnr(shown, mono_hdr_gs.render_view(run, view).ldr / 255) > 35
+
+
+def test_the_ply_follows_automatic_exposure_but_not_a_bracket():
+    def followed_stops(directions, stops):
+        run = scenes.painted_sphere(lambda directions: 0.5, 10, directions)
+        pairs = zip(run.survey.views, stops, strict=True)
+        views = tuple(replace(view, mid_grey_cd_m2=20 / 2**stop) for view, stop in pairs)
+        return np.log2(followed_gains(replace(run, survey=replace(run.survey, views=views)))[:, 0])
+
+    directions = scenes.sphere_directions(41)
+    assert followed_stops(directions, directions[:, 1]) == pytest.approx(directions[:, 1].clip(-0.5, 0.5), abs=1e-5)
+    assert not followed_stops(directions.repeat(3, 0), [-2, 0, 2] * 41).any()
 
 
 def test_the_hdr_ply_holds_the_radiance_of_our_render(run, tmp_path):
