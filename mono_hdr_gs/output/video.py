@@ -31,10 +31,10 @@ _MASTERING_DISPLAY = "G({2},{3})B({4},{5})R({0},{1})WP({6},{7})L({8},1)".format(
 )
 _UNKNOWN_LEVELS = 0xA5C3, 0x96E1  # no real light level, and bytes that the stream does not have to escape
 _X264 = {"preset": "veryfast", "crf": "18", "x264-params": "chromaloc=1"}
-_X265 = {
+_X265 = {  # with B-frames, x265 stamps a clip of one or two frames with uninitialised times
     "preset": "superfast",
     "crf": "18",
-    "x265-params": f"log-level=none:chromaloc=1:hdr10=1:repeat-headers=1:master-display={_MASTERING_DISPLAY}"
+    "x265-params": f"log-level=none:bframes=0:chromaloc=1:hdr10=1:repeat-headers=1:master-display={_MASTERING_DISPLAY}"
     f":max-cll={_UNKNOWN_LEVELS[0]},{_UNKNOWN_LEVELS[1]}",
 }
 

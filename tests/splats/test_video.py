@@ -99,6 +99,14 @@ def test_any_size_can_be_written(tmp_path, hdr, size, padded):
     np.testing.assert_allclose(signal(frame), 0.752 if hdr else 1, atol=0.01)
 
 
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_the_shortest_hdr_clips_keep_time(tmp_path, count):
+    with video_writer(tmp_path / "a.mp4", 32, 32, 2, hdr=True) as add:
+        for _ in range(count):
+            add(patches([(1, 1, 1)], np.float32))
+    assert [frame.time for frame in decode(tmp_path / "a.mp4")[1]] == [0, 0.5, 1][:count]
+
+
 def test_a_failure_leaves_the_old_video(tmp_path):
     (tmp_path / "a.mp4").write_text("old")
     with pytest.raises(KeyboardInterrupt), video_writer(tmp_path / "a.mp4", 32, 32, 1, hdr=False) as add:
