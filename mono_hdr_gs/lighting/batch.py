@@ -33,7 +33,7 @@ from panorama_hdr.photometry.sphere import row_solid_angles
 _HEIGHT, _WIDTH = 64, 128  # of the maps
 _FINENESSES = (4, 6, 8, 11, 16)  # pixels drawn across one of a map's; the last is as fine as `light_budget` draws
 _ROUGH_FINENESS = 4
-_TRIAL_POINTS, _TRIAL_TOLERANCE = 12, 0.004
+_TRIAL_POINTS, _TRIAL_TOLERANCE = 12, 0.0025
 _POINTS_AT_ONCE = {"cpu": 8, "cuda": 128}
 _NEAR_SHARE = 0.05
 _SOURCE_BLOCK = 4  # map pixels across a block in which overflow is shared among the sources that lie there

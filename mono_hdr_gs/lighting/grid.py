@@ -54,7 +54,7 @@ class LuxGrid:
         mean_high: The upper end, or None if `lower_bound`.
         minimum: The least lux among those points.
         maximum: The greatest.
-        uniformity: Minimum over mean, or None if the mean is zero or a lower bound.
+        uniformity: Minimum over mean, or None if there is one point, or the mean is zero or a lower bound.
         lower_bound: Whether light is missing, because the run has not been through recovery.
         calibration: Where the scale of the lux comes from.
         metres_per_unit: The scale of the input model, if known.
@@ -144,7 +144,7 @@ def scene_grid(run: Run, layout: GridLayout, progress: Callable[[int, int], None
         mean_high=None if mean.lux_high is None else float(mean.lux_high),
         minimum=minimum,
         maximum=maximum,
-        uniformity=float(minimum / mean.lux) if mean.lux and not mean.lower_bound else None,
+        uniformity=float(minimum / mean.lux) if mean.lux and len(readings) > 1 and not mean.lower_bound else None,
         lower_bound=mean.lower_bound,
         calibration=run.calibration,
         metres_per_unit=run.metres_per_unit,
@@ -168,6 +168,7 @@ def _notes(run: Run, room: Room, layout: GridLayout, statuses: list[Status], mea
     notes = []
     if set(statuses) != {"ok"}:
         notes.append(f"Of {len(statuses)} points, these are left out: {_left_out(statuses)}.")
+    notes.append("The minimum and uniformity rest on one point, often far from the cameras: check it with a meter.")
     if room.floor is None and layout.centre is None and layout.corners is None:
         notes.append("The photos show no floor, so the plane is at the height of the cameras.")
     if not run.metres_per_unit:

@@ -184,7 +184,7 @@ def test_a_lamp_a_third_of_a_degree_wide_keeps_its_light_at_every_point():
 
 
 def test_an_unrecovered_run_gives_lower_bounds_and_a_relative_one_nothing(room):
-    grid = measure_grid(replace(room, sources=None, depth_maps=None), GridLayout(points=1))
+    grid = measure_grid(replace(room, sources=None, depth_maps=None), GridLayout(points=2))
     assert grid.lower_bound and grid.uniformity is grid.mean_high is grid.points[0].lux_high is None
     with pytest.raises(InputError, match="calibrate"):
         measure_grid(scenes.painted_sphere(lambda directions: 0.5, 1, mid_grey_cd_m2=None))
