@@ -7,7 +7,8 @@ from pathlib import Path
 from mono_hdr_gs.evaluate import Scores, evaluate_run
 from mono_hdr_gs.lighting.illuminance import SceneLux
 from mono_hdr_gs.pipeline.fit import train
-from mono_hdr_gs.pipeline.results import export_ply, measure_lux, render_panorama, render_views
+from mono_hdr_gs.pipeline.rendering import render_views
+from mono_hdr_gs.pipeline.results import export_ply, measure_lux, render_panorama
 from mono_hdr_gs.raster.devices import DeviceName
 from mono_hdr_gs.scene.storage import MANIFEST, read_manifest
 from panorama_hdr.errors import InputError

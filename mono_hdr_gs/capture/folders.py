@@ -13,6 +13,7 @@ MAX_PHOTOS = 20_000
 LINEAR_SUFFIXES = {".exr", ".hdr"}
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".heic", ".heif", *LINEAR_SUFFIXES}
 _MASK_TAG = re.compile(r"[._-]mask(?=\.\w+$)", re.IGNORECASE)
+_USUAL = "images", "input", "input_images"
 _MAX_ENTRIES = 500_000
 _NOT_PHOTOS = {"masks", "__macosx", "@eadir"}  # the last two are what archivers and file servers leave
 
@@ -30,7 +31,7 @@ def photo_folder(scene: Path, images: Path | None, stated: Path | None = None) -
         if not (chosen := next(filter(Path.is_dir, (scene / images, images)), None)):
             raise InputError(f"{scene / images}: no such folder")
         return chosen
-    usual = next(filter(Path.is_dir, filter(None, (stated, child(scene, "images"), child(scene, "input")))), None)
+    usual = next(filter(Path.is_dir, filter(None, (stated, *(child(scene, name) for name in _USUAL)))), None)
     if not usual and (downsized := sorted(path.name for path in scene.glob("images_*") if path.is_dir())):
         raise InputError(f"{scene / 'images'}: no such folder; to use another, add --images {downsized[0]}")
     return usual or scene

@@ -2,7 +2,8 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from mono_hdr_gs.capture.cameras import Camera, undistortion_map
 from mono_hdr_gs.capture.faces import Face, face_map
 from mono_hdr_gs.capture.loading import Capture
-from mono_hdr_gs.capture.survey import View
+from mono_hdr_gs.capture.survey import Part, Survey, View
 from mono_hdr_gs.raster.interface import Pinhole
 from panorama_hdr.camera.response import linear_to_srgb, srgb_to_linear
 
@@ -30,6 +31,17 @@ _ENCODE = np.rint(255 * linear_to_srgb(np.arange(65536) / 65535)).astype(np.uint
 _MAX_LOADERS = 8  # each holds a whole photo several times over
 
 
+def on_pinhole(
+    picture: NDArray, camera: Camera, face: Face | None, interpolation: int, beyond: int | None = None
+) -> NDArray:
+    """The picture as `face`, or else `camera.pinhole`, sees it. Its edge is repeated unless `beyond` is given."""
+    if not camera.is_distorted:
+        return picture
+    source = face_map(camera, face) if face else undistortion_map(camera)
+    edges = cv2.BORDER_WRAP if camera.is_spherical else cv2.BORDER_REPLICATE if beyond is None else cv2.BORDER_CONSTANT
+    return cv2.remap(picture, source, None, interpolation, borderMode=edges, borderValue=beyond or 0)
+
+
 def prepare_photo(
     photo: NDArray[np.uint8],
     camera: Camera,
@@ -39,12 +51,8 @@ def prepare_photo(
 ) -> list[Planes]:
     """The photo on the field of view of `face`, or else of `camera.pinhole`, at each (width, height), largest first."""
     outside: NDArray = np.zeros(photo.shape[:2], np.uint8) if ignored is None else ignored
-    pixels: NDArray = photo
-    if camera.is_distorted:
-        source = face_map(camera, face) if face else undistortion_map(camera)
-        edges = (cv2.BORDER_WRAP,) * 2 if camera.is_spherical else (cv2.BORDER_REPLICATE, cv2.BORDER_CONSTANT)
-        pixels = cv2.remap(photo, source, None, cv2.INTER_CUBIC, borderMode=edges[0])
-        outside = cv2.remap(outside, source, None, cv2.INTER_NEAREST, borderMode=edges[1], borderValue=255)
+    pixels = on_pinhole(photo, camera, face, cv2.INTER_CUBIC)
+    outside = on_pinhole(outside, camera, face, cv2.INTER_NEAREST, beyond=255)
     clipped = cv2.threshold(pixels, CLIPPED_CODE - 1, 255, cv2.THRESH_BINARY)[1]
     linear: NDArray = cv2.LUT(pixels, _DECODE)
     levels = []
@@ -61,14 +69,14 @@ def prepare_photo(
     return levels
 
 
-class PhotoStore:
-    """The training photos at each size, in an unnamed file that the system caches as memory allows."""
+class PictureStore(ABC):
+    """A picture for each training view at each size, in an unnamed file that the system caches as memory allows."""
 
-    def __init__(self, cameras: Sequence[Sequence[Pinhole]], folder: Path) -> None:
+    def __init__(self, cameras: Sequence[Sequence[Pinhole]], folder: Path, planes: int, kind: type[np.number]) -> None:
         """`cameras[view][level]` gives each picture's size."""
-        self.cameras = cameras
-        sizes = np.array([[4 * camera.width * camera.height for camera in levels] for levels in cameras])
-        self._offsets = sizes.cumsum().reshape(sizes.shape) - sizes
+        self.cameras, self._planes, self._kind = cameras, planes, np.dtype(kind)
+        pixels = np.array([[camera.width * camera.height for camera in levels] for levels in cameras])
+        self._offsets = (pixels.cumsum().reshape(pixels.shape) - pixels) * planes * self._kind.itemsize
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._lock = threading.Lock()
 
@@ -78,32 +86,46 @@ class PhotoStore:
     def __exit__(self, *exception: object) -> None:
         self._file.close()
 
-    def fill(self, capture: Capture, report: Callable[[int], None]) -> None:
-        """Decodes every training photo, so that a damaged one stops the run before it starts."""
+    @abstractmethod
+    def prepare(self, photo: View, parts: Sequence[tuple[Part, list[tuple[int, int]]]]) -> Iterable[list[NDArray]]:
+        """For each of a photo's parts, its planes at each (width, height), largest first."""
+
+    def fill(self, survey: Survey, report: Callable[[int], None]) -> None:
+        """Decodes every file, so that a damaged one stops the run before it starts."""
 
         def load(photo: View, indices: list[int]) -> None:
-            pixels = capture.read(photo)
-            for index in indices:
-                part, levels = parts[index], self.cameras[index]
-                order = sorted(range(len(levels)), key=lambda level: -levels[level].width)
-                sizes = [(levels[level].width, levels[level].height) for level in order]
-                codes = pixels.codes(part.view.mid_grey_cd_m2)
-                pictures = prepare_photo(codes, photo.camera, sizes, pixels.ignored, part.face)
+            sizes = [[(camera.width, camera.height) for camera in self.cameras[index]] for index in indices]
+            wanted = [(parts[index], sorted(own, reverse=True)) for index, own in zip(indices, sizes, strict=True)]
+            for index, own, pictures in zip(indices, sizes, self.prepare(photo, wanted), strict=True):
+                order = sorted(range(len(own)), key=own.__getitem__, reverse=True)
                 with self._lock:
                     for level, planes in zip(order, pictures, strict=True):
                         self._file.seek(self._offsets[index, level])
                         self._file.write(planes.data)
 
-        parts, photos = capture.survey.parts, capture.survey.training_photos
+        parts, photos = survey.parts, survey.training_photos
         by_photo = [list(indices) for _, indices in groupby(range(len(parts)), lambda index: parts[index].photo)]
         with ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_LOADERS)) as pool:
             for done, _ in enumerate(pool.map(load, photos, by_photo), 1):
                 report(done)
 
-    def read(self, view: int, level: int) -> Planes:
+    def read(self, view: int, level: int) -> NDArray:
         camera = self.cameras[view][level]
-        planes = np.empty((4, camera.height, camera.width), np.uint8)
+        planes = np.empty((self._planes, camera.height, camera.width), self._kind)
         with self._lock:
             self._file.seek(self._offsets[view, level])
             self._file.readinto(planes.data)
         return planes
+
+
+class PhotoStore(PictureStore):
+    """The training photos, as `Planes`."""
+
+    def __init__(self, cameras: Sequence[Sequence[Pinhole]], folder: Path, capture: Capture) -> None:
+        super().__init__(cameras, folder, 4, np.uint8)
+        self._capture = capture
+
+    def prepare(self, photo: View, parts: Sequence[tuple[Part, list[tuple[int, int]]]]) -> Iterable[list[NDArray]]:
+        pixels = self._capture.read(photo)
+        for part, sizes in parts:
+            yield prepare_photo(pixels.codes(part.view.mid_grey_cd_m2), photo.camera, sizes, pixels.ignored, part.face)

@@ -19,6 +19,8 @@ class PosedPhoto:
             parameters are in units of its width, measured from its centre.
         sightings: Indices of the points that it saw, if the model says.
         is_test: Whether the model itself sets it aside.
+        exposure: In any unit, if a dataset states it.
+        truth: As in `View`.
     """
 
     name: str
@@ -27,6 +29,8 @@ class PosedPhoto:
     sightings: NDArray[np.int64] | None = None
     mask: Path | None = None
     is_test: bool = False
+    exposure: float | None = None
+    truth: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,3 +40,4 @@ class Poses:
     points: NDArray[np.float64]  # [P, 3]; some may be NaN
     photo_folder: Path | None = None  # where the model says that its photos are
     misfit: float = math.inf  # the median reprojection error of its points, as a share of a photo's longer side
+    is_selection: bool = False  # whether it leaves some of the photos out on purpose

@@ -1,5 +1,7 @@
 """Where each photo was taken and how it was exposed: all that a run keeps of its capture."""
 
+import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -36,6 +38,7 @@ class View:
     held_out: bool
     posed_upright: bool = False  # whether the camera describes the photo after its EXIF rotation
     darker_shots: int = 0  # of a linear picture, which it takes to cover its highlights
+    truth: str | None = None  # where its dataset keeps the HDR truth, relative to the scene
 
     @property
     def turned_by(self) -> int:
@@ -80,6 +83,7 @@ class Survey:
     unit: float  # the typical distance from a camera to what it shows
     up: Vector3
     scale: Scale = "exif"
+    best_mid_grey_cd_m2: float | None = None  # the best exposure of a bracket
 
     @cached_property
     def training_photos(self) -> tuple[View, ...]:
@@ -102,6 +106,15 @@ class Survey:
     def training_views(self) -> tuple[View, ...]:
         """What training draws: each photo, or each face of a wide one, and each darker shot of a linear one."""
         return tuple(part.view for part in self.parts)
+
+    @cached_property
+    def shared_poses(self) -> list[list[int]]:
+        """Training views grouped by camera and pose, each group led by the one exposed most like the reference."""
+        groups: dict[tuple, list[int]] = defaultdict(list)
+        for index, view in enumerate(self.training_views):
+            groups[view.camera, view.world_to_camera].append(index)
+        stops = [abs(math.log(self.exif_gain(view) or 1)) for view in self.training_views]
+        return [sorted(group, key=stops.__getitem__) for group in groups.values()]
 
     @cached_property
     def first_parts(self) -> dict[View, int]:
@@ -129,7 +142,7 @@ class Survey:
     def reference_mid_grey_cd_m2(self) -> float | None:
         """The exposure that LDR colours are stored at, if any training photo states its own."""
         known = [view.mid_grey_cd_m2 for view in self.training_photos if view.mid_grey_cd_m2]
-        return median_low(known) if known else None
+        return self.best_mid_grey_cd_m2 or (median_low(known) if known else None)
 
     def exif_gain(self, view: View) -> float | None:
         """How much brighter the photo is than the reference exposure, if both are known."""

@@ -55,7 +55,9 @@ def _read(path: Path, is_test: bool) -> tuple[list[PosedPhoto], NDArray[np.float
             where, settings = f"{path}, frame {number}", shared | frame
             mask = path.parent / settings["mask_path"].replace("\\", "/") if settings.get("mask_path") else None
             name = os.path.normpath(settings["file_path"].replace("\\", "/"))
-            photos.append(PosedPhoto(name, _camera(settings), _pose(frame["transform_matrix"]), None, mask, is_test))
+            photos.append(
+                PosedPhoto(name, _camera(settings), from_opengl(frame["transform_matrix"]), None, mask, is_test)
+            )
         where = str(path)
         points = path.parent / content["ply_file_path"] if content.get("ply_file_path") else None
     except KeyError as error:
@@ -65,7 +67,8 @@ def _read(path: Path, is_test: bool) -> tuple[list[PosedPhoto], NDArray[np.float
     return photos, _points(points) if points and os.path.isfile(points) else np.zeros((0, 3))  # noqa: PTH113
 
 
-def _pose(matrix: Any) -> NDArray[np.float64]:
+def from_opengl(matrix: Any) -> NDArray[np.float64]:
+    """World to camera [3, 4], from camera to world. Raises `ValueError` unless that is a rigid motion."""
     camera_to_world = np.array(matrix, np.float64)[:3].reshape(3, 4)
     if not (np.abs(camera_to_world) < 1e30).all():
         raise ValueError("its transform_matrix is not all numbers")

@@ -88,16 +88,15 @@ def grid(
         normal: Which way the meter faces. Square to the plane if left out.
         json: Print one JSON object.
     """
-    from mono_hdr_gs.lighting.work_plane import GridLayout
     from mono_hdr_gs.output.heat_map import describe_grid
-    from mono_hdr_gs.pipeline.grid import grid_paths, measure_grid, write_grid
+    from mono_hdr_gs.pipeline.grid import grid_paths
 
-    layout = GridLayout(points, spacing, height, margin, centre, size, corners, normal)
+    layout = api.GridLayout(points, spacing, height, margin, centre, size, corners, normal)
     paths = grid_paths(out) if out else ()  # refuses before the work
     with console_reporter() as report:
-        result = measure_grid(api.load_run(run, device), layout, report)
+        result = api.measure_grid(api.load_run(run, device), layout, report)
     if out:
-        write_grid(result, out)
+        api.write_grid(result, out)
     if json:
         print(dumps(result.as_dict()))
     else:
@@ -124,14 +123,13 @@ def calibrate(
         between_photos: The two photos that were taken that far apart.
         between_points: The two points, in the COLMAP model's frame, that are that far apart.
     """
-    from mono_hdr_gs.pipeline.calibration import KnownDistance
 
     ends = between_photos or between_points
     if (distance is None) != (ends is None) or (between_photos and between_points):
         raise InputError("--distance goes with one of --between-photos and --between-points")
     if ends and metres_per_unit is not None:
         raise InputError("give --metres-per-unit or --distance, not both")
-    scale = KnownDistance(ends[0], ends[1], distance) if ends and distance is not None else metres_per_unit
+    scale = api.KnownDistance(ends[0], ends[1], distance) if ends and distance is not None else metres_per_unit
     result = api.calibrate(run, meters, device, metres_per_unit=scale)
     if meters:
         print(f"{run}: calibrated; white clips at {result.clip_cd_m2:.4g} cd/m2")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from tyro.conf import arg
 
+import mono_hdr_gs as api
 from mono_hdr_gs.cli.arguments import Count, Device
 
 
@@ -16,9 +17,8 @@ def view(path: Annotated[Path, arg(metavar="RUN|FILE.ply")], /, port: Count = No
         path: A run, which may still be training, or a splat PLY from any tool.
         port: The port on 127.0.0.1. The first that is free from 8080 if left out.
     """
-    from mono_hdr_gs.viewer.app import open_viewer
 
-    with open_viewer(path, port, device) as viewer, suppress(KeyboardInterrupt):
+    with api.open_viewer(path, port, device) as viewer, suppress(KeyboardInterrupt):
         print(f"Open {viewer.url} in a browser. Ctrl-C stops the viewer.", flush=True)
         viewer.wait()
 

@@ -110,7 +110,7 @@ class _Meter:
         around = self._witnesses.outlook(origins, self._axes, distances)
         coverage, amounts = solidity(alpha) * around.seen, amounts.unflatten(2, (_HEIGHT, _WIDTH))
         source_lux = amounts.new_zeros(len(origins), 0)
-        if self._sources is not None:
+        if self._run.knows_highlights:
             planes = torch.stack([luminance, luminance, luminance, alpha], 1)
             filling = torch.nn.functional.interpolate(
                 spread_light(planes, coverage, around.distant)[:, :1], (_HEIGHT, _WIDTH), mode="bilinear"
@@ -119,6 +119,7 @@ class _Meter:
             amounts *= around.framed
             amounts[:2] += EFFICACY * filling * self._map_weights
             luminance = luminance * around.framed + filling
+        if self._sources is not None:
             source_lux = self._sources.shared_out(origins, amounts[3] * coverage)
 
         lux, photographed, clipped, _ = amounts

@@ -112,6 +112,7 @@ def uncertainty(run: Run) -> NDArray[np.float64]:
         return np.array(run.metering.covariance)
     covariance = np.pad(run.sources.covariance, (0, 1)) if run.sources else np.zeros((1, 1))
     covariance[-1, -1] = (2 * METER_DEVIATION if run.metered_clip_cd_m2 else EXIF_DEVIATION) ** 2
+    covariance[-1, -1] += run.truth_fit.deviation**2 if run.truth_fit else 0
     return covariance
 
 

@@ -52,7 +52,16 @@ class SceneLux:
     notes: tuple[str, ...]
 
 
+def refuse_arbitrary(run: Run) -> None:
+    if run.is_arbitrary:
+        raise InputError(
+            f"{run.name}: without --hdr-truth the paper's converters give arbitrary HDR, so lux is unknown and no "
+            "reading can scale it. Train with the default preset to measure light."
+        )
+
+
 def require_absolute(run: Run) -> None:
+    refuse_arbitrary(run)
     if run.calibration == "relative":
         raise InputError(
             f"{run.name}: the photos have no EXIF exposure, so the scale is relative and lux is unknown. To calibrate, "
@@ -77,7 +86,10 @@ def _reading(
     run: Run, light: Budget, interval: tuple[float, float], position: NDArray[np.float64], normal: NDArray[np.float64]
 ) -> SceneLux:
     (low, high), scale = interval, run.radiance_scale
-    whole, lower_bound = light.lux or 1, run.sources is None and bool(light.clipped_lux > 0 or light.coverage < 0.98)
+    whole, lower_bound = (
+        light.lux or 1,
+        not run.knows_highlights and bool(light.clipped_lux > 0 or light.coverage < 0.98),
+    )
     return SceneLux(
         lux=light.lux * scale,
         lux_low=(light.photographed_lux * (1 - _EXIF_TOLERANCE) if lower_bound else low) * scale,

@@ -15,6 +15,7 @@ from mono_hdr_gs.lighting.budget import (
     light_budget,
     uncertainty,
 )
+from mono_hdr_gs.lighting.illuminance import refuse_arbitrary
 from mono_hdr_gs.lighting.probes import checked_direction
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.scene.sources import Metering
@@ -45,12 +46,13 @@ def fit_readings(run: Run, readings: list[MeterReading], warn: Callable[[str], N
 
     None if no reading can be used.
     """
+    refuse_arbitrary(run)
     used = []
     for reading in readings:
         light = light_budget(run, *meter_pose(run.survey, reading))
         if light.coverage < _MIN_COVERAGE or not light.lux:
             warn(f"{reading.source}: not used: the photos saw only {light.coverage:.0%} of what the meter faced")
-        elif run.sources is None and light.clipped_lux > _MAX_CLIPPED_SHARE * light.lux:
+        elif not run.knows_highlights and light.clipped_lux > _MAX_CLIPPED_SHARE * light.lux:
             warn(f"{reading.source}: not used: the meter faced clipped sources; train --resume recovers them")
         else:
             used.append((reading, light))

@@ -15,6 +15,7 @@ from mono_hdr_gs.lighting.latlong import draw_latlong, shrink_latlong
 from mono_hdr_gs.raster.interface import Pinhole
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.errors import InputError
+from panorama_hdr.files.stored import Attributes
 
 MIN_WIDTH, MAX_WIDTH = 8, 16384
 CLIPPED = 0.95  # of the clip level
@@ -60,6 +61,12 @@ def panorama_axes(
             right /= np.linalg.norm(right)
             return np.array([right, top, np.cross(right, top)])
     raise InputError("--forward is parallel to --up, so it gives no heading")
+
+
+def pose_attributes(position: NDArray[np.float64], axes: NDArray[np.float64]) -> Attributes:
+    """A panorama's place and orientation, for its header."""
+    vectors = {"position": position, "up": axes[1], "forward": -axes[2]}
+    return {name: " ".join(f"{x + 0:.12g}" for x in vector) for name, vector in vectors.items()}
 
 
 def scene_origin(run: Run, position: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -108,7 +115,7 @@ def draw_probe(
     np.maximum(radiance, 0, out=radiance)
     coverage = solidity(planes[3]).cpu().numpy()
     coverage *= _enlarged(around.seen[0], width)
-    if run.sources is not None:  # an unrecovered run gives a lower bound, with no guesses
+    if run.knows_highlights:  # an unrecovered run gives a lower bound, with no guesses
         _fill(radiance, planes, coverage, around)
     return Probe(radiance, coverage, clipped, axes)
 

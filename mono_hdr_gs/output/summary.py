@@ -18,6 +18,7 @@ from mono_hdr_gs.lighting.probes import draw_probe, panorama_axes
 from mono_hdr_gs.output.preview import Tile, draw_preview
 from mono_hdr_gs.output.views import render_view, view_gain
 from mono_hdr_gs.raster.devices import memory_errors_explained
+from mono_hdr_gs.raster.interface import Gaussians
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.command_line import format_lux
 from panorama_hdr.errors import InputError
@@ -32,11 +33,12 @@ _STOPS = (-6, -4, -2, 0, 2)
 _DARKEST_SHARE = 0.01
 _MAX_PSNR = 100.0
 _UNSEEN = np.uint8(128)
+_ARBITRARY = "relative; without HDR truth the paper's method gives arbitrary HDR, and no lux"
 _SCALE_SOURCES = {
     "meters": "absolute, from light-meter readings",
     "exif": "absolute, from the photos' exposure",
     "file": "absolute, from the pictures' headers",
-    "relative": "relative, as the photos state no exposure; lux needs a meter reading",
+    "relative": "relative, as the photos state no absolute exposure; lux needs a meter reading",
 }
 
 
@@ -91,7 +93,7 @@ def summarise(run: Run, preview: Path | str | None = None) -> Summary:
     lines = [
         f"Photos: {len(survey.training_photos):,} trained on{held_out}",
         _psnr_line(run, scores),
-        f"Scale: {_SCALE_SOURCES[run.calibration]}",
+        f"Scale: {_ARBITRARY if run.is_arbitrary else _SCALE_SOURCES[run.calibration]}",
         f"Dynamic range: {f'{stops:.1f} stops{span}' if seen.size else 'unknown, as seen from the middle'}",
         *([f"Lux at the middle, facing up: {_lux_text(lux)}"] if lux else []),
     ]
@@ -162,7 +164,9 @@ def _next_commands(run: Run) -> tuple[str, ...]:
         f"view {folder}",
         f"render {folder} --views orbit --out orbit.mp4",
         f"panorama {folder} --out probe.exr",
-        f"calibrate {folder} --meters meters.csv" if run.calibration == "relative" else f"lux {folder}",
-        f"export {folder} --out scene.ply",
     ]
+    if not run.is_arbitrary:
+        commands.append(f"calibrate {folder} --meters meters.csv" if run.calibration == "relative" else f"lux {folder}")
+    if isinstance(run.scene, Gaussians):
+        commands.append(f"export {folder} --out scene.ply")
     return tuple(f"mono-hdr-gs {command}" for command in commands)

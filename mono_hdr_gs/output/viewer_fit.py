@@ -51,9 +51,11 @@ class _OwnViews:
     def read(self, view: int, level: int) -> Planes:
         run, camera = self._run, replace(self.cameras[view][level], sorts_by_depth=False)
         gain = self._gains[self._photos[view], :, None, None]
-        if run.converters.vignetting:
-            gain = gain * run.converters.falloff(camera)
-        return np.pad(run.converters.photograph(run.draw(camera).image.cpu().numpy(), gain), ((0, 1), (0, 0), (0, 0)))
+        if run.has_vignetting:
+            gain = gain * run.physical.falloff(camera)
+        return np.pad(
+            run.converters.photograph(run.draw_recorded(camera).image.cpu().numpy(), gain), ((0, 1), (0, 0), (0, 0))
+        )
 
 
 def followed_gains(run: Run) -> NDArray[np.float32]:
@@ -97,8 +99,8 @@ def fit_for_viewers(run: Run, report: Callable[[int, int], None]) -> Gaussians:
         harmonics_rate=2e-3,
         colour_rate=8e-3,
     )
-    views = _OwnViews(run, recipe)
-    state = TrainingState.start(run.gaussians.map(torch.clone), len(views.cameras))
+    gaussians, views = run.gaussians, _OwnViews(run, recipe)
+    state = TrainingState.start(gaussians.map(torch.clone), len(views.cameras))
     state.gaussians.harmonics.mul_(state.gaussians.colours.amin(0) < _SURELY_WHITE)
     state.gaussians.colours.clamp_(max=1)
     trainer = Trainer(views, CameraFit(state, [1.0] * len(views.cameras), Converters.identity()), recipe, state)

@@ -17,6 +17,7 @@ from mono_hdr_gs.capture.survey import View
 from mono_hdr_gs.output.depth import depth_planes, with_depth
 from mono_hdr_gs.output.lenses import with_projection
 from mono_hdr_gs.raster.interface import Frame, Pinhole
+from mono_hdr_gs.scene.converters import Converters
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.hdr import HdrImage
@@ -57,10 +58,13 @@ def render_view(
     """
     gain, grid = view_gain(run, view, ev), grid_camera(view, max_px)
     radiance = on_view_grid(run, view, run.draw, max_px)
-    if run.converters.vignetting and view in run.survey.views:
-        falloff = run.converters.falloff(grid.pinhole)
+    if run.has_vignetting and view in run.survey.views:
+        falloff = run.physical.falloff(grid.pinhole)
         gain = gain * (_distorted(falloff, grid, 1) if grid.is_distorted else falloff)[..., None]
-    ldr = run.converters.photograph(radiance, gain)
+    recorded = (
+        radiance if isinstance(run.converters, Converters) else on_view_grid(run, view, run.draw_recorded, max_px)
+    )
+    ldr = run.converters.photograph(recorded, gain)
     radiance *= run.radiance_scale
     radiance, ldr = (as_stored(picture, view.turned_by) for picture in (radiance, ldr))
     hdr = HdrImage(radiance, run.calibration != "relative", "perspective", attributes={"calibration": run.calibration})

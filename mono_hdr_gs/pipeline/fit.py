@@ -1,36 +1,35 @@
 """Training a run, from a capture to the saved result."""
 
 import logging
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
 
+from mono_hdr_gs.capture.brackets import ExposureChoice
 from mono_hdr_gs.capture.loading import Capture, check_holdout, find_poses, load_capture
 from mono_hdr_gs.capture.pixels import PhotoStore
 from mono_hdr_gs.capture.survey import Survey
+from mono_hdr_gs.capture.truth import TruthStore, truth_paths
 from mono_hdr_gs.lighting.meters import meter_pose
 from mono_hdr_gs.pipeline.calibration import apply_readings
+from mono_hdr_gs.pipeline.methods import Job
 from mono_hdr_gs.posing.pose_photos import POSED, pose_photos
+from mono_hdr_gs.posing.triangulation import triangulated
 from mono_hdr_gs.raster.devices import DeviceName, choose_device, memory_errors_explained
-from mono_hdr_gs.recovery.recover import recover_light
 from mono_hdr_gs.scene import storage
 from mono_hdr_gs.scene.run import Run
-from mono_hdr_gs.training.camera_fit import CameraFit
-from mono_hdr_gs.training.checkpoint import load_checkpoint
 from mono_hdr_gs.training.levels import level_cameras
-from mono_hdr_gs.training.loop import run_steps
-from mono_hdr_gs.training.pose_fit import MISALIGNED_PX, PoseFit
 from mono_hdr_gs.training.recipe import Recipe, load_recipe, read_settings, stored_recipe
-from mono_hdr_gs.training.seeding import seed_state
-from mono_hdr_gs.training.state import TrainingState
-from mono_hdr_gs.training.trainer import Trainer
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.meter_table import read_meter_table
 from panorama_hdr.progress import Progress, Reporter, quiet
 
 _log = logging.getLogger("mono_hdr_gs")
+_ONE_EXPOSURE_STOPS = 0.1
 
 
 def train(
@@ -46,6 +45,8 @@ def train(
     exposures: Path | str | None = None,
     camera_model: str | None = None,
     frames: int | None = None,
+    hdr_truth: Path | str | None = None,
+    exposure_index: int | Literal["all"] | None = None,
     device: DeviceName | None = None,
     resume: bool = False,
     report: Reporter = quiet,
@@ -57,13 +58,15 @@ def train(
         out: A new or empty folder, unless resuming.
         holdout: Keeps photos 0, N, 2N, ... by name out of training.
         steps: Replaces the recipe's number of steps.
-        preset: "fast", "default" or "quality".
+        preset: "fast", "default", "quality", "paper" or "paper-nerf".
         config: A TOML file of settings that replace the preset's.
         meters: A table of light-meter readings, which fix the scale and the clipped sources.
         images: The photos' folder, if it is not images/: a downsized or a linear set, for example.
         exposures: A table of exposures in place of EXIF; exposures.csv in the scene by default.
         camera_model: The COLMAP camera model to solve for, if there are no poses.
         frames: How many frames to take from a video.
+        hdr_truth: For the paper presets, a folder with the true STEM.exr of each training view.
+        exposure_index: Trains and tests on one of the training exposures, 0 being the darkest, or on all of them.
         device: CUDA if there is a card, unless given.
         resume: Carries on from the run's last checkpoint, with the settings that it was started with.
         report: Called with the progress.
@@ -78,36 +81,48 @@ def train(
         manifest = storage.read_manifest(folder) if _check_folder(folder, resume) else None
         holdout = manifest.holdout if manifest and holdout is None else holdout
         check_holdout(holdout)
-        chosen = Path(images) if images else None
-        if not (poses := find_poses(scene)):
-            read_settings(
-                preset or "default", Path(config) if config else None, steps
-            )  # fails before minutes of posing
+        chosen, table, settings = (Path(path) if path else None for path in (images, exposures, config))
+        method = read_settings(preset or "default", settings, steps)["converters"]  # fails before minutes of posing
+        choice: ExposureChoice = exposure_index
+        if choice is None:
+            choice = manifest.exposure_index if manifest else None if method == "physical" else "middle"
+        if not (poses := find_poses(scene, whole_brackets=choice is not None)):
             poses = pose_photos(scene, folder, chosen, holdout, camera_model, frames, _log.warning, report)
         elif camera_model or frames:
             raise InputError(f"{poses.source}: already has poses, so --camera-model and --frames do not apply")
-        capture = load_capture(scene, holdout, _log.warning, chosen, Path(exposures) if exposures else None, poses)
+        capture = load_capture(scene, holdout, _log.warning, chosen, table, poses, choice)
+        if not len(capture.points) and not (folder / storage.TENSORS).exists():
+            capture = triangulated(capture)
         for reading in readings:
             meter_pose(capture.survey, reading)
-        recipe = load_recipe(capture.survey, preset or "default", Path(config) if config else None, steps)
+        recipe = load_recipe(capture.survey, preset or "default", settings, steps)
+        resuming = manifest is not None
         if manifest:
             asked = recipe if preset or config else None
             recipe = _resumed_recipe(folder, manifest, capture.survey, asked, steps)
             capture = replace(capture, survey=manifest.survey)
         else:
-            manifest = storage.Manifest(str(scene.resolve()), holdout, asdict(recipe), capture.survey)
+            manifest = storage.Manifest(
+                str(scene.resolve()), holdout, asdict(recipe), capture.survey, exposure_index=choice
+            )
             photos, inside = capture.photo_folder.resolve(), folder.resolve()
             manifest = replace(
                 manifest, photo_folder=str(photos.relative_to(inside) if inside in photos.parents else photos)
             )
+        if hdr_truth:
+            if resuming and not manifest.truth_folder:
+                raise InputError(f"{folder}: cannot resume with --hdr-truth, as it was started without")
+            manifest = replace(manifest, truth_folder=str(Path(hdr_truth).resolve()))
+        if readings and recipe.converters != "physical" and not manifest.truth_folder:
+            raise InputError(f"{meters}: without --hdr-truth the paper's HDR is arbitrary, so no reading can scale it")
 
-        checkpointed = (folder / storage.TENSORS).exists()
-        if not checkpointed or storage.read_run(folder, torch.device("cpu")).sources is None:
+        if not _is_finished(folder, manifest):
+            truths = _truth_files(manifest, recipe)
             with memory_errors_explained(
                 f"Any checkpoint in {folder} is intact: use --resume with more memory free or with --device cpu, "
                 "or start again with fewer `gaussians` in a --config file."
             ):
-                _fit(capture, recipe, manifest, folder, target, report)
+                _fit(capture, recipe, manifest, truths, folder, target, report)
         if readings and not apply_readings(folder, readings, target):
             _log.warning(f"{meters}: no reading could be used")
         return storage.read_run(folder, target)
@@ -148,45 +163,40 @@ def _resumed_recipe(
 
 
 def _fit(
-    capture: Capture, recipe: Recipe, manifest: storage.Manifest, folder: Path, device: torch.device, report: Reporter
+    capture: Capture,
+    recipe: Recipe,
+    manifest: storage.Manifest,
+    truths: dict[str, Path],
+    folder: Path,
+    device: torch.device,
+    report: Reporter,
 ) -> None:
-    views = capture.survey.training_views
-    if any(view.camera.excess_over(recipe.max_photo_px) > 1 for view in views):
+    survey, cameras = capture.survey, level_cameras(capture.survey, recipe)
+    if any(view.camera.excess_over(recipe.max_photo_px) > 1 for view in survey.training_views):
         _log.warning(f"Training on photos shrunk to {recipe.max_photo_px} pixels; max_photo_px in --config sets this")
-    with PhotoStore(level_cameras(capture.survey, recipe), folder) as photos:
-        photos.fill(capture, lambda done: report(Progress("Reading photos", done, len(capture.survey.training_photos))))
+    stops = np.ptp(np.log2([survey.exif_gain(view) or 1 for view in survey.training_photos]))
+    if recipe.converters != "physical" and stops > _ONE_EXPOSURE_STOPS:
+        _log.warning(f"The paper's method assumes one exposure, but the photos span {stops:.1f} stops")
+    with ExitStack() as stores:
+        photos, count = stores.enter_context(PhotoStore(cameras, folder, capture)), len(survey.training_photos)
+        photos.fill(survey, lambda done: report(Progress("Reading photos", done, count)))
+        if truth := stores.enter_context(TruthStore(cameras, folder, truths)) if truths else None:
+            truth.fill(survey, lambda done: report(Progress("Reading HDR truth", done, count)))
         storage.write_manifest(folder, manifest)
-        if state := _starting_state(capture, photos, recipe, folder, device, report):
-            cameras, owners = [levels[0] for levels in photos.cameras], [part.photo for part in capture.survey.parts]
-            side_px = max(max(view.camera.width, view.camera.height) for view in capture.survey.training_photos)
-            doubtful = recipe.pose_rate and capture.misfit * min(side_px, recipe.max_photo_px) > MISALIGNED_PX
-            poses = PoseFit(state.poses, cameras, owners) if doubtful else None
-            trainer = Trainer(
-                photos,
-                CameraFit(state, list(map(capture.survey.exif_gain, views)), None, capture.survey),
-                recipe,
-                state,
-                poses,
-            )
-            run_steps(
-                trainer, folder, lambda n, size: report(Progress("Training", n, recipe.steps, f"{size:,} Gaussians"))
-            )
-            del trainer, state, poses  # the optimiser's memory
-        largest = min(range(len(recipe.shrink_factors)), key=recipe.shrink_factors.__getitem__)
-        trained = storage.read_run(folder, device)
-        photos.cameras = level_cameras(trained.survey, recipe)  # with their refined poses
-        recovered = recover_light(trained, photos, largest, lambda *steps: report(Progress("Recovering light", *steps)))
-        storage.write_recovered(folder, recovered)
+        Job(capture, recipe, photos, truth, folder, device, report).run()
 
 
-def _starting_state(
-    capture: Capture, photos: PhotoStore, recipe: Recipe, folder: Path, device: torch.device, report: Reporter
-) -> TrainingState | None:
-    """None if every step is done."""
-    if (folder / storage.TENSORS).exists():
-        finished = storage.read_run(folder, torch.device("cpu")).step >= recipe.steps
-        return None if finished else load_checkpoint(folder, capture.survey, device)
-    report(Progress("Finding surfaces", 0, 1))
-    state = seed_state(capture, photos, recipe, device)
-    report(Progress("Finding surfaces", 1, 1))
-    return state
+def _truth_files(manifest: storage.Manifest, recipe: Recipe) -> dict[str, Path]:
+    if not manifest.truth_folder:
+        return {}
+    if recipe.converters == "physical":
+        raise InputError("--hdr-truth is for the paper presets; to train the others on HDR pictures, use --images DIR")
+    photos = manifest.survey.training_photos
+    return dict(zip((view.name for view in photos), truth_paths(Path(manifest.truth_folder), photos), strict=True))
+
+
+def _is_finished(folder: Path, manifest: storage.Manifest) -> bool:
+    if not (folder / storage.TENSORS).exists():
+        return False
+    run = storage.read_run(folder, torch.device("cpu"))
+    return run.knows_highlights or (run.is_arbitrary and not manifest.truth_folder and run.step >= run.steps)

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mono_hdr_gs.lighting.illuminance import SceneLux, require_absolute, scene_lux
-from mono_hdr_gs.lighting.probes import checked_direction, checked_vector, draw_probe, panorama_axes
+from mono_hdr_gs.lighting.panorama_intervals import interval_attributes
+from mono_hdr_gs.lighting.probes import checked_direction, checked_vector, draw_probe, panorama_axes, pose_attributes
 from mono_hdr_gs.output.depth import panorama_planes, with_depth
 from mono_hdr_gs.output.ply import linear_gaussians, write_ply
 from mono_hdr_gs.output.viewer_fit import fit_for_viewers
-from mono_hdr_gs.pipeline.rendering import render_views as render_views
 from mono_hdr_gs.raster.devices import DeviceName, choose_device, memory_errors_explained
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.scene.storage import read_run
@@ -59,9 +59,8 @@ def render_panorama(
         raise InputError("give --depth or --rgb-only, not both")
     position, axes = _position(run, at, at_photo), panorama_axes(run, up, forward)
     probe = draw_probe(run, position, axes, width)
-    unrecovered = run.sources is None and probe.clipped.any()
-    vectors = {"position": position, "up": axes[1], "forward": -axes[2]}
-    attributes = {name: " ".join(f"{x + 0:.12g}" for x in vector) for name, vector in vectors.items()}
+    unrecovered = not run.knows_highlights and probe.clipped.any()
+    attributes = pose_attributes(position, axes) | interval_attributes(run, position, axes)
     attributes |= {"calibration": run.calibration} | ({"luxBound": "lower"} if unrecovered else {})
     radiance = np.multiply(probe.radiance, run.radiance_scale, out=probe.radiance)
     image = HdrImage(radiance, run.calibration != "relative", "latlong", probe.coverage, attributes)

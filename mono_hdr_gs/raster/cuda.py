@@ -11,9 +11,9 @@ _TILE = 16
 
 
 def draw(gaussians: Gaussians, shading: Shading, camera: Pinhole, background: tuple[float, ...]) -> Frame:
-    parts = (camera.world_to_camera.ravel(), camera.intrinsics.ravel(), camera.position, background, [0])
+    parts = (camera.world_to_camera.ravel(), camera.intrinsics.ravel(), camera.position, background)
     constants = torch.tensor(np.concatenate(parts), dtype=torch.float32).to(gaussians.device)  # one upload
-    world_to_camera, intrinsics, position, backdrop = constants.split([16, 9, 3, 4])
+    world_to_camera, intrinsics, position, backdrop = constants.split([16, 9, 3, 3])
     opacities = gaussians.opacity_logits.sigmoid()
     radii, centres, depths, conics, _ = gsplat.fully_fused_projection(
         gaussians.means.T,
@@ -36,8 +36,9 @@ def draw(gaussians: Gaussians, shading: Shading, camera: Pinhole, background: tu
         raise MemoryError(f"{len(order):,} splats in tiles are too many for one image")
     starts = gsplat.isect_offset_encode(keys, 1, columns, rows)
 
-    # A fourth, black channel with a gradient of 1 at every pixel hands back each Gaussian's summed weight.
+    # One more, black channel with a gradient of 1 at every pixel hands back each Gaussian's summed weight.
     colours = torch.nn.functional.pad(_shade(gaussians, shading, offsets), (0, 1))[None]
+    backdrop = torch.nn.functional.pad(backdrop, (0, colours.shape[2] - 3))
     traced = colours.requires_grad or centres.requires_grad or opacities.requires_grad
     pixels, alpha = gsplat.rasterize_to_pixels(
         centres, conics, colours, opacities, camera.width, camera.height, _TILE, starts, order,
@@ -45,14 +46,14 @@ def draw(gaussians: Gaussians, shading: Shading, camera: Pinhole, background: tu
     )  # fmt: skip
     weights: list[Tensor] = []
     if colours.requires_grad:
-        pixels.register_hook(_with_unit_fourth_channel)
-        colours.register_hook(lambda gradient: weights.append(gradient[0, :, 3]))
-    image = pixels[0, :, :, :3].permute(2, 0, 1)
+        pixels.register_hook(_with_unit_last_channel)
+        colours.register_hook(lambda gradient: weights.append(gradient[0, :, -1]))
+    image = pixels[0, :, :, :-1].permute(2, 0, 1)
     return Frame(image, alpha[0, :, :, 0], lambda: Influence(weights[-1], centres.absgrad[0].T))
 
 
-def _with_unit_fourth_channel(gradient: Tensor | None) -> Tensor | None:
-    return None if gradient is None else torch.nn.functional.pad(gradient[..., :3], (0, 1), value=1.0)
+def _with_unit_last_channel(gradient: Tensor | None) -> Tensor | None:
+    return None if gradient is None else torch.nn.functional.pad(gradient[..., :-1], (0, 1), value=1.0)
 
 
 def _shade(gaussians: Gaussians, shading: Shading, offsets: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -87,11 +88,12 @@ class Gaussians:
 
     def colours_seen_from(self, position: NDArray[np.float64]) -> Tensor:
         """LDR colours [3, N], with the harmonics applied."""
-        directions = torch.nn.functional.normalize(self.means - self.means.new_tensor(position)[:, None], dim=0)
+        offsets = self.means.detach() - self.means.new_tensor(position)[:, None]
+        directions = offsets * (offsets.square().sum(0) + 1e-24).rsqrt()
         terms = zip(
             directional_basis(*directions), self.harmonics.split(3) if len(self.harmonics) else (), strict=False
         )
-        return sum((basis * coefficients for basis, coefficients in terms), self.colours)
+        return reduce(lambda colours, term: colours.addcmul(*term), terms, self.colours)
 
     def named(self) -> dict[str, Tensor]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

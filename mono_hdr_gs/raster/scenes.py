@@ -1,23 +1,34 @@
 """Drawing a scene, whatever it is made of."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from torch import Tensor
 
 from mono_hdr_gs.raster.devices import rasterise
+from mono_hdr_gs.raster.field import volume
+from mono_hdr_gs.raster.field.interface import Field
 from mono_hdr_gs.raster.interface import Frame, Gaussians, Pinhole, Shading
 from mono_hdr_gs.raster.weights import draw_values
 
-Scene = Gaussians
-Shader = Callable[[Tensor], Tensor]  # from LDR colours [3, N] to what is blended
+Scene = Gaussians | Field
+Shader = Callable[[Tensor], Tensor]  # from LDR colours [3, N], none negative, to what is blended [3·k, N]
 
 
 def draw(scene: Scene, shader: Shader, camera: Pinhole) -> Frame:
-    assert isinstance(shader, Shading)
-    return rasterise(scene, shader, camera)
+    if isinstance(scene, Field):
+        return volume.draw(scene, lambda samples: shader(samples.colours), camera)
+    if isinstance(shader, Shading):
+        return rasterise(scene, shader, camera)
+    values = shader(scene.colours_seen_from(camera.position).clamp(min=0))
+    peak = values.detach().amax().clamp(min=1) if len(scene) else 1
+    frame = draw_values(scene, values / peak, camera)
+    return replace(frame, image=frame.image * peak)
 
 
 def draw_nearness(scene: Scene, camera: Pinhole) -> Frame:
     """Blends 1 / (1 + distance from the camera) into each channel; divide by alpha for the surface's own."""
+    if isinstance(scene, Field):
+        return volume.draw(scene, lambda samples: (1 / (1 + samples.distances)).expand(3, -1), camera)
     offsets = scene.means - scene.means.new_tensor(camera.position)[:, None]
     return draw_values(scene, (1 / (1 + offsets.square().sum(0).sqrt())).repeat(3, 1), camera)

@@ -11,7 +11,7 @@ from mono_hdr_gs.raster.interface import Frame, Gaussians, Pinhole, Shading
 
 
 def draw_values(gaussians: Gaussians, values: Tensor, camera: Pinhole) -> Frame:
-    """Blends `values` [3, N], which lie in 0..1, as they are."""
+    """Blends `values` [3·k, N], which lie in 0..1, as they are."""
     painted = replace(gaussians, colours=values, harmonics=gaussians.harmonics[:0])
     return rasterise(painted, Shading(values.new_tensor([0.0, 1.0])), camera)
 

@@ -16,11 +16,11 @@ from mono_hdr_gs.recovery.beams import shape_beams
 from mono_hdr_gs.recovery.emitters import Emitters, find_emitters
 from mono_hdr_gs.recovery.network_prior import network_excess
 from mono_hdr_gs.recovery.prior import expect
-from mono_hdr_gs.recovery.refit import fit_overflow
+from mono_hdr_gs.recovery.refit import fit_overflow, is_short
 from mono_hdr_gs.recovery.sightings import Array, Sighting, sight, source_pixels, typical_depth
 from mono_hdr_gs.recovery.solve import estimate_sources
 from mono_hdr_gs.recovery.surfaces import Surfaces, find_surfaces
-from mono_hdr_gs.recovery.targets import make_target
+from mono_hdr_gs.recovery.targets import Target, make_target
 from mono_hdr_gs.recovery.transport import gather
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.scene.sources import NO_SOURCE, Sources
@@ -65,8 +65,14 @@ def _recover(
     if _added_share(sightings, emitters, np.fmax(radiance[:, 1], emitters.floors)) < _MIN_ADDED_SHARE:
         return run
 
-    chosen = _best_views(sightings, emitters)
-    targets = [make_target(run, *shots[index], emitters.labels[index], radiance) for index in chosen]
+    def targets_for(labels: Sequence[NDArray[np.int64]]) -> list[Target]:
+        return [make_target(run, *shots[index], labels[index], radiance) for index in _best_views(sightings, labels)]
+
+    targets = targets_for(emitters.labels)
+    if (settled := emitters.measured & ~is_short(run, targets, len(emitters))).any():  # training drew these well
+        targets = targets_for([np.where(np.append(settled, True)[own], NO_SOURCE, own) for own in emitters.labels])
+    if not targets:
+        return run
     gaussians, labels = fit_overflow(run, targets, len(emitters), steps, report)
     numbers = np.append(np.where(emitters.measured, NO_SOURCE, np.cumsum(~emitters.measured) - 1), NO_SOURCE)
     run = replace(run, scene=gaussians, sources=Sources(labels.new_tensor(numbers)[labels], estimate.covariance))
@@ -80,11 +86,11 @@ def _added_share(sightings: list[Sighting], emitters: Emitters, luminance: Array
     return float(added / sum(sighting.radiance[..., 1].sum() for sighting in sightings))
 
 
-def _best_views(sightings: list[Sighting], emitters: Emitters) -> list[int]:
+def _best_views(sightings: list[Sighting], labels: Sequence[NDArray[np.int64]]) -> list[int]:
     """The sightings that show a source. If there are too many, the darkest and an even spread."""
-    showing = [index for index, labels in enumerate(emitters.labels) if (labels != NO_SOURCE).any()]
+    showing = [index for index, cells in enumerate(labels) if (cells != NO_SOURCE).any()]
     darkest = sorted(showing, key=lambda index: -sightings[index].clip_level)[: _MAX_TARGETS // 4]
-    return sorted({*darkest, *showing[:: -(-len(showing) // _MAX_TARGETS)]})
+    return sorted({*darkest, *showing[:: max(1, -(-len(showing) // _MAX_TARGETS))]})
 
 
 def _unmasked_depths(run: Run, photos: Pictures) -> NDArray[np.float32]:

@@ -33,6 +33,7 @@ _FINAL_RATE_SHARE, _SSIM_WEIGHT = 0.1, 0.2
 _NEAR_SHARE = 0.01
 _MAX_FACTOR = 2.0  # on a source's overflow after fitting; more would brighten its fringes
 _CORES, _CORE_PX, _CORE_OPACITY, _CORE_ADVANCE, _MIN_CORE_INSIDE = 12, 0.5, 0.03, 0.003, 0.3
+_NEARLY = 1.07
 _SHORT = 1.2  # a source drawn within this factor of its light keeps the detail that training gave it
 
 
@@ -57,6 +58,12 @@ def fit_overflow(
     gaussians = brightened(state.gaussians, labels, factors.clamp(1 / _MAX_FACTOR, _MAX_FACTOR).cpu().numpy())
     missing = (wanted - counts - _MAX_FACTOR * (drawn - counts).clamp(min=0)).clamp(min=0) * (factors > _MAX_FACTOR)
     return _add_cores(gaussians, labels, membership, targets, missing) if missing.any() else (gaussians, labels)
+
+
+def is_short(run: Run, targets: list[Target], sources: int) -> np.ndarray:
+    """Whether each source is drawn with less light than a lux reading would forgive."""
+    drawn, wanted, _ = _totals(run, targets, sources)
+    return (wanted[1] > _NEARLY * drawn[1]).cpu().numpy()
 
 
 def _add_cores(
@@ -100,7 +107,7 @@ def _add_cores(
 @torch.no_grad()
 def _totals(run: Run, targets: list[Target], sources: int) -> tuple[Tensor, Tensor, Tensor]:
     """Over all the photos: each source's light [3, K] as drawn and as wanted, and its number of pixels [K]."""
-    totals = [t.totals(rasterise(run.gaussians, run.converters.l2h, t.camera).image, sources) for t in targets]
+    totals = [t.totals(rasterise(run.gaussians, run.physical.l2h, t.camera).image, sources) for t in targets]
     drawn, wanted = torch.stack(totals).sum(0)
     return drawn, wanted, torch.cat([target.labels for target in targets]).bincount(minlength=sources)
 
@@ -155,14 +162,14 @@ def _fit(
 ) -> None:
     random, device = np.random.default_rng(0), state.gaussians.device
     order = np.concatenate([random.permutation(len(targets)) for _ in range(-(-steps // len(targets)))])
-    vignetting = state.gaussians.means.new_tensor(run.converters.vignetting)
+    vignetting = state.gaussians.means.new_tensor(run.physical.vignetting)
     momenta, variances = state.momentum.named(), state.variance.named()
     for step, target in enumerate(targets[index] for index in order[:steps]):
         tensors = {name: t.detach().requires_grad_(name in _RATES) for name, t in state.gaussians.named().items()}
-        frame = rasterise(Gaussians(**tensors), run.converters.l2h, target.camera)
+        frame = rasterise(Gaussians(**tensors), run.physical.l2h, target.camera)
         photo = torch.from_numpy(target.read()).to(device)
         loss = photo_loss(
-            frame.image, run.converters.h2l_curve, target.gain, vignetting, target.camera, photo, _SSIM_WEIGHT
+            frame.image, run.physical.h2l_curve, target.gain, vignetting, target.camera, photo, _SSIM_WEIGHT
         )
         loss = loss + _SOURCE_WEIGHT * _source_loss(frame.image, target, sources)
         gradients = torch.autograd.grad(loss, [tensors[name] for name in _RATES])

@@ -69,7 +69,7 @@ def sight(run: Run, view: int, camera: Pinhole, photo: Planes) -> Sighting:
     gaussians, gain = run.gaussians, run.gain(run.survey.training_views[view])
     cells, drawn = (_within(camera, pixels) for pixels in (_CELLS, _DRAWN_PIXELS))
     nearness = nearness_along(gaussians, camera)
-    luminance = (gaussians.means.new_tensor(REC709) @ run.converters.l2h(gaussians.colours)).clamp(min=1e-3)
+    luminance = (gaussians.means.new_tensor(REC709) @ run.physical.l2h(gaussians.colours)).clamp(min=1e-3)
     brightest = float(luminance.max())
     shares = luminance / brightest
     frame = draw_values(gaussians, torch.stack([nearness, nearness * shares, shares]), drawn)
@@ -82,10 +82,10 @@ def sight(run: Run, view: int, camera: Pinhole, photo: Planes) -> Sighting:
     def depths(weighted_nearness: NDArray, weights: NDArray) -> Array:
         return np.clip(averaged(weights) / np.maximum(averaged(weighted_nearness), 1e-30) - 1, 1e-3, _MAX_DEPTH)
 
-    linear = run.converters.linear_of_code
+    linear = run.physical.linear_of_code
     mask = cv2.resize(source_pixels(photo).astype(np.float32), glow.shape[::-1], interpolation=cv2.INTER_AREA)
     clipped, favoured = averaged(source_pixels(photo)), mask + np.float32(1e-3)
-    exposure = gain * run.converters.falloff(cells)[..., None]
+    exposure = gain * run.physical.falloff(cells)[..., None]
     return Sighting(
         camera=cells,
         clip_level=float(1 / gain[1]),

@@ -54,8 +54,8 @@ def make_target(
     nearest = cv2.distanceTransformWithLabels(unlabelled, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
     labels: NDArray = cv2.resize(cell_labels.astype(np.int16), size, interpolation=cv2.INTER_NEAREST_EXACT).ravel()
     pixels = np.flatnonzero((labels != NO_SOURCE) & (photo[3].ravel() < OUTSIDE))
-    exposure = gain[:, None] * run.converters.falloff(camera).ravel()[pixels]
-    recorded = run.converters.linear_of_code[photo[:3].reshape(3, -1)[:, pixels]] / exposure
+    exposure = gain[:, None] * run.physical.falloff(camera).ravel()[pixels]
+    recorded = run.physical.linear_of_code[photo[:3].reshape(3, -1)[:, pixels]] / exposure
     clipped = source_pixels(photo).ravel()[pixels]
     radiance, bright = np.where(clipped, inferred[labels[pixels]].T, recorded), clipped | (recorded[1] > 1)
     known = bright & np.isfinite(radiance[1])

@@ -9,7 +9,7 @@ Both are tables, so the kernels need not know the curve.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ from panorama_hdr.camera.response import srgb_to_linear
 KNOTS = 1025
 SHAPE_TERMS = 5
 MAX_BLACK_LEVEL = 0.005
+_H2L_KNOTS = 8193  # a curve with a long shoulder has mid grey at a hundredth of white
 _LEVELS, _BRIGHTEST = 2**16, 1 + MAX_BLACK_LEVEL
 
 
@@ -56,6 +57,11 @@ class Converters:
         return cls(torch.nn.functional.pad(rising / rising[-1], (1, 0)), MAX_BLACK_LEVEL * parameters[-1].tanh())
 
     @classmethod
+    @cache
+    def srgb(cls) -> "Converters":
+        return cls.from_parameters(torch.zeros(SHAPE_TERMS + 1))
+
+    @classmethod
     def identity(cls) -> "Converters":
         """What ordinary viewers do: blend the colours as they are, clamped to white."""
         return cls(torch.linspace(0, 1, KNOTS), torch.zeros(()), overflow=0.0)
@@ -71,7 +77,7 @@ class Converters:
     @cached_property
     def h2l_curve(self) -> Tensor:
         """f(D + b) as a table over D."""
-        linear = torch.linspace(0, 1, KNOTS, device=self.black_level.device) + self.black_level
+        linear = torch.linspace(0, 1, _H2L_KNOTS, device=self.black_level.device) + self.black_level
         knot = (torch.searchsorted(self.inverse_response.detach(), linear.detach()) - 1).clamp(0, KNOTS - 2)
         low, high = self.inverse_response[knot], self.inverse_response[knot + 1]
         return (knot + (linear - low) / (high - low)) / (KNOTS - 1)

@@ -11,10 +11,14 @@ from mono_hdr_gs.capture.survey import Survey, View
 from mono_hdr_gs.raster.interface import BLUR_PX2, Frame, Gaussians, Pinhole
 from mono_hdr_gs.raster.scenes import Scene, draw
 from mono_hdr_gs.scene.converters import Converters
+from mono_hdr_gs.scene.paper_converters import PaperConverters, TruthFit
 from mono_hdr_gs.scene.sources import Metering, Sources
+from panorama_hdr.errors import InputError
 from panorama_hdr.photometry.luminance import EFFICACY
 
 Calibration = Literal["meters", "exif", "file", "relative"]
+
+AnyConverters = Converters | PaperConverters
 
 DEPTH_MAP_PX = 64
 
@@ -27,7 +31,7 @@ class Run:
     photo_folder: str
     survey: Survey
     scene: Scene
-    converters: Converters
+    converters: AnyConverters
     log_gains: NDArray[np.float32]  # [training views, 3] learned for photos without EXIF
     max_photo_px: int  # larger photos were shrunk to this for training
     metered_clip_cd_m2: float | None
@@ -41,28 +45,67 @@ class Run:
 
     @property
     def gaussians(self) -> Gaussians:
+        if not isinstance(self.scene, Gaussians):
+            raise InputError(f"{self.name}: is a radiance field, which has no Gaussians; train another --preset")
         return self.scene
+
+    @property
+    def physical(self) -> Converters:
+        """For the work that only the physical converters allow."""
+        assert isinstance(self.converters, Converters)
+        return self.converters
+
+    @property
+    def truth_fit(self) -> TruthFit | None:
+        return self.converters.truth if isinstance(self.converters, PaperConverters) else None
+
+    @property
+    def is_arbitrary(self) -> bool:
+        """Whether nothing ties its HDR to real light: the paper's closed loop holds for any invertible converters."""
+        return isinstance(self.converters, PaperConverters) and not self.converters.truth
+
+    @property
+    def knows_highlights(self) -> bool:
+        """Whether the light that clipped in the photos was recovered or learned from truth."""
+        return self.sources is not None or self.truth_fit is not None
 
     def draw(self, camera: Pinhole) -> Frame:
         """The radiance that reaches a camera, which is in scene units."""
         return draw(self.scene, self.converters.l2h, camera)
 
+    def draw_recorded(self, camera: Pinhole) -> Frame:
+        """What `converters.photograph` turns into the LDR picture. The paper's method blends LDR colour for it."""
+        if isinstance(self.converters, Converters):
+            return self.draw(camera)
+        frame = draw(self.scene, self.converters.ldr, camera)
+        return replace(frame, image=Converters.srgb().to(frame.image.device).l2h(frame.image.clamp(max=1)))
+
+    @property
+    def has_vignetting(self) -> bool:
+        return isinstance(self.converters, Converters) and bool(self.converters.vignetting)
+
     @property
     def calibration(self) -> Calibration:
         if self.metered_clip_cd_m2:
             return "meters"
+        if self.is_arbitrary:
+            return "relative"
+        if self.truth_fit and self.truth_fit.clip_cd_m2:
+            return "file"
         return self.survey.scale if self.survey.reference_mid_grey_cd_m2 else "relative"
 
     @property
     def clip_cd_m2(self) -> float | None:
         """X in the camera equation: the luminance of a white that just clips at the reference exposure."""
-        mid_grey = self.survey.reference_mid_grey_cd_m2 if self.survey.scale != "relative" else None
-        return self.metered_clip_cd_m2 or (mid_grey / self.converters.mid_grey if mid_grey else None)
+        if self.calibration == "relative":
+            return None
+        measured = self.metered_clip_cd_m2 or (self.truth_fit and self.truth_fit.clip_cd_m2)
+        return measured or (self.survey.reference_mid_grey_cd_m2 or 0) / self.converters.mid_grey
 
     @property
     def radiance_scale(self) -> float:
         """To Radiance units if the run is calibrated. Otherwise to linear pictures' own units, or a clip level of 1."""
-        if self.clip_cd_m2 or not self.survey.is_linear:
+        if self.clip_cd_m2 or self.is_arbitrary or not self.survey.is_linear:
             return (self.clip_cd_m2 or EFFICACY) / EFFICACY
         return (self.survey.reference_mid_grey_cd_m2 or 1) / self.converters.mid_grey / EFFICACY
 
@@ -73,6 +116,8 @@ class Run:
         the training photos taken nearest to it, and a view without a photo the reference exposure.
         """
         survey = self.survey
+        if isinstance(self.converters, PaperConverters):  # which know one exposure
+            return np.ones(3, np.float32)
         if not view.held_out and not survey.exif_gain(view):
             return np.exp(self.log_gains[survey.first_parts[view]])
         if (gain := survey.exif_gain(view)) or view not in survey.views:

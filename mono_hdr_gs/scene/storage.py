@@ -7,7 +7,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, astuple, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -19,17 +19,21 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from mono_hdr_gs.capture.brackets import ExposureChoice
 from mono_hdr_gs.capture.cameras import Camera
 from mono_hdr_gs.capture.linear import MAX_DARKER_SHOTS
 from mono_hdr_gs.capture.survey import Scale, Survey, View
+from mono_hdr_gs.raster.field.interface import Field
 from mono_hdr_gs.raster.interface import Gaussians
+from mono_hdr_gs.raster.scenes import Scene
 from mono_hdr_gs.scene.converters import KNOTS, Converters
-from mono_hdr_gs.scene.run import DEPTH_MAP_PX, Run
+from mono_hdr_gs.scene.paper_converters import H2L_SIZE, L2H_SIZE, PaperConverters, TruthFit
+from mono_hdr_gs.scene.run import DEPTH_MAP_PX, AnyConverters, Run
 from mono_hdr_gs.scene.sources import NO_SOURCE, Metering, Sources, brightened
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.atomic import PARTIAL_PREFIX, atomic_path
 
-FORMAT, FORMAT_VERSION = "mono-hdr-gs run", 2
+FORMAT, FORMAT_VERSION = "mono-hdr-gs run", 3
 MANIFEST, TENSORS, LOCK = "run.json", "scene.safetensors", ".lock"
 
 _MAX_LOG = 30
@@ -53,6 +57,8 @@ class Manifest:
     metering: Metering | None = None
     photo_folder: str | None = None  # relative to the run if inside it; None for images/ in the capture
     metres_per_unit: float | None = None
+    truth_folder: str | None = None  # of the HDR views that it trains on
+    exposure_index: ExposureChoice = None
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -86,6 +92,8 @@ def read_manifest(folder: Path) -> Manifest:
             _parse_metering(stored["metering"]) if stored.get("metering") else None,
             str(stored["photo_folder"]) if stored.get("photo_folder") else None,
             float(metres) if metres else None,
+            str(stored["truth_folder"]) if stored.get("truth_folder") else None,
+            choice if (choice := stored.get("exposure_index")) in (None, "all", "middle") else int(choice),
         )
 
 
@@ -113,19 +121,22 @@ def _parse_survey(stored: Mapping[str, Any]) -> Survey:
         pose = tuple((float(a), float(b), float(c), float(d)) for a, b, c, d in view["world_to_camera"])
         camera, exposure = cameras.setdefault(camera, camera), float(mid_grey) if mid_grey else None
         flags = int(view["orientation"]), bool(view["held_out"]), bool(view.get("posed_upright"))
-        views.append(View(str(view["name"]), camera, pose, exposure, *flags, int(view.get("darker_shots", 0))))
+        extras = int(view.get("darker_shots", 0)), str(view["truth"]) if view.get("truth") else None
+        views.append(View(str(view["name"]), camera, pose, exposure, *flags, *extras))
     stated = [bool(view.mid_grey_cd_m2) for view in views if not view.held_out]
     if "scale" not in stored and 2 * sum(stated) <= len(stated):  # format 1 used EXIF only if most photos had it
         views = [replace(view, mid_grey_cd_m2=None) for view in views]
     (x, y, z), (up_x, up_y, up_z) = map(float, stored["centre"]), map(float, stored["up"])
     survey = Survey(tuple(views), (x, y, z), float(stored["unit"]), (up_x, up_y, up_z), stored.get("scale", "exif"))
+    if best := stored.get("best_mid_grey_cd_m2"):
+        survey = replace(survey, best_mid_grey_cd_m2=float(best))
     known = all(0 <= view.darker_shots <= MAX_DARKER_SHOTS and 1 <= view.orientation <= 8 for view in views)
     if not known or survey.scale not in get_args(Scale):
         raise ValueError("its scale, or a view's orientation or darker shots, is out of range")
     if not survey.training_photos:
         raise ValueError("it lists no training views")
     poses = np.array([view.world_to_camera for view in views]).reshape(len(views), 3, 4)
-    scales = [survey.unit, math.hypot(*survey.up), *(view.mid_grey_cd_m2 or 1 for view in views)]
+    scales = [survey.unit, math.hypot(*survey.up), float(best or 1), *(view.mid_grey_cd_m2 or 1 for view in views)]
     if not (np.isfinite(poses).all() and np.isfinite(survey.centre).all() and all(0 < x < math.inf for x in scales)):
         raise ValueError("a pose, exposure or scale is out of range")
     try:
@@ -139,15 +150,14 @@ def _parse_survey(stored: Mapping[str, Any]) -> Survey:
 def write_tensors(
     folder: Path,
     step: int,
-    gaussians: Gaussians,
-    converters: Converters,
+    scene: Scene,
+    converters: AnyConverters,
     log_gains: Tensor,
     extras: Mapping[str, Tensor],
 ) -> None:
     """`extras` are what resuming needs or, in a finished run, what recovery found."""
-    learned = {"inverse_response": converters.inverse_response, "black_level": converters.black_level}
-    learned["vignetting"] = torch.tensor(converters.vignetting)
-    tensors = {**prefixed("gaussians", gaussians), **learned, "log_gains": log_gains, **extras}
+    tensors = prefixed("field" if isinstance(scene, Field) else "gaussians", scene)
+    tensors |= {**_converter_tensors(converters), "log_gains": log_gains, **extras}
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     if not all(map(_is_finite, tensors.values())):
         raise InputError(f"{folder}: training diverged by step {step}, so it was not saved; lower the recipe's rates")
@@ -160,16 +170,33 @@ def write_tensors(
         temporary.chmod(mode)  # safetensors leaves a file that only its owner can read
 
 
-def write_recovered(folder: Path, run: Run) -> None:
-    assert run.sources is not None
-    found = {
-        "sources.labels": run.sources.labels,
-        "sources.covariance": run.sources.covariance,
-        "depth_maps": run.depth_maps,
-        "pose_corrections": run.pose_corrections,
-    }
+def _converter_tensors(converters: AnyConverters) -> dict[str, Tensor]:
+    if isinstance(converters, Converters):
+        curve = {"inverse_response": converters.inverse_response, "black_level": converters.black_level}
+        return curve | {"vignetting": torch.tensor(converters.vignetting)}
+    fit = {"truth_fit": torch.tensor(astuple(converters.truth))} if converters.truth else {}
+    return {"plain_networks" if converters.plain else "networks": converters.weights, **fit}
+
+
+def _converters_from(tensors: Mapping[str, Tensor]) -> AnyConverters:
+    if "inverse_response" in tensors:
+        converters = Converters(tensors["inverse_response"].view(KNOTS), tensors["black_level"].view(()))
+        return replace(converters, vignetting=float(tensors.get("vignetting", 0)))
+    plain, fit = (
+        "plain_networks" in tensors,
+        TruthFit(*tensors["truth_fit"].tolist()) if "truth_fit" in tensors else None,
+    )
+    if fit and (fit.gain <= 0 or fit.clip_cd_m2 < 0):
+        raise ValueError("truth_fit is out of range")
+    return PaperConverters(tensors["plain_networks" if plain else "networks"].view(L2H_SIZE + H2L_SIZE), plain, fit)
+
+
+def write_finished(folder: Path, run: Run) -> None:
+    found: dict[str, Any] = {"depth_maps": run.depth_maps, "pose_corrections": run.pose_corrections}
+    if run.sources is not None:
+        found |= {"sources.labels": run.sources.labels, "sources.covariance": run.sources.covariance}
     extras = {name: torch.as_tensor(values).float() for name, values in found.items() if values is not None}
-    write_tensors(folder, run.step, run.gaussians, run.converters, torch.from_numpy(run.log_gains), extras)
+    write_tensors(folder, run.step, run.scene, run.converters, torch.from_numpy(run.log_gains), extras)
 
 
 def read_tensors(folder: Path, device: torch.device, extras: bool) -> tuple[int, dict[str, Tensor]]:
@@ -185,8 +212,8 @@ def read_tensors(folder: Path, device: torch.device, extras: bool) -> tuple[int,
         return int(file.metadata()["step"]), {name: tensor.to(device) for name, tensor in tensors.items()}
 
 
-def prefixed(prefix: str, gaussians: Gaussians) -> dict[str, Tensor]:
-    return {f"{prefix}.{name}": tensor for name, tensor in gaussians.named().items()}
+def prefixed(prefix: str, scene: Scene) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": tensor for name, tensor in scene.named().items()}
 
 
 def gaussians_from(folder: Path, tensors: Mapping[str, Tensor], prefix: str) -> Gaussians:
@@ -199,34 +226,41 @@ def gaussians_from(folder: Path, tensors: Mapping[str, Tensor], prefix: str) -> 
     return gaussians
 
 
+def field_from(folder: Path, tensors: Mapping[str, Tensor]) -> Field:
+    with _damage_reported(folder / TENSORS):
+        field = Field(*(tensors[f"field.{part.name}"] for part in fields(Field)))
+        field.check()
+    return field
+
+
 def read_run(folder: Path, device: torch.device, metered: bool = True) -> Run:
     """Without `metered`, the run is as it was before any meter readings."""
     manifest = read_manifest(folder)
     manifest = manifest if metered else replace(manifest, metered_clip_cd_m2=None, metering=None)
     step, tensors = read_tensors(folder, device, extras=False)
-    gaussians, sources, depth_maps = gaussians_from(folder, tensors, "gaussians"), None, None
+    scene = field_from(folder, tensors) if "field.planes" in tensors else gaussians_from(folder, tensors, "gaussians")
+    sources, depth_maps = None, None
     with _damage_reported(folder / TENSORS):
-        converters = Converters(tensors["inverse_response"].view(KNOTS), tensors["black_level"].view(()))
-        converters = replace(converters, vignetting=float(tensors.get("vignetting", 0)))
+        converters = _converters_from(tensors)
         log_gains = tensors["log_gains"].view(len(manifest.survey.training_views), 3).cpu().numpy()
         survey, corrections = manifest.survey, None
         if "pose_corrections" in tensors:
             corrections = tensors["pose_corrections"].view(len(survey.training_photos), 6).cpu().numpy()
             survey = survey.corrected(corrections)
-        if "sources.labels" in tensors:
-            sources = _sources_from(tensors, len(gaussians))
+        if "sources.labels" in tensors and isinstance(scene, Gaussians):
+            sources = _sources_from(tensors, len(scene))
             shape = len(manifest.survey.depth_views), DEPTH_MAP_PX, DEPTH_MAP_PX
             depth_maps = tensors["depth_maps"].view(shape).cpu().numpy()
     if manifest.metering:
-        if sources is None or len(sources) != len(manifest.metering.log_factors):
+        if sources is None or isinstance(scene, Field) or len(sources) != len(manifest.metering.log_factors):
             raise InputError(f"{folder / MANIFEST}: its meter readings are for another scene; run calibrate again")
-        gaussians = brightened(gaussians, sources.labels, np.exp(manifest.metering.log_factors))
+        scene = brightened(scene, sources.labels, np.exp(manifest.metering.log_factors))
     return Run(
         name=str(folder),
         photo_folder=str(folder.resolve() / (manifest.photo_folder or Path(manifest.capture_folder, "images"))),
         survey=survey,
         pose_corrections=corrections,
-        scene=gaussians,
+        scene=scene,
         converters=converters,
         log_gains=log_gains,
         max_photo_px=manifest.recipe["max_photo_px"],

@@ -24,7 +24,7 @@ class Slot(NamedTuple):
     momentum: Tensor
     variance: Tensor
     rate: float  # with the bias correction in it
-    overflows: bool = False  # colours, whose steps grow above 1 so that a lamp can rise a hundredfold
+    overflows: bool = False  # colours: they hurry above 1, for lamps, and stop at 0, below which is no gradient
 
 
 def corrected_rate(rate: float, updates: int) -> float:
@@ -32,7 +32,7 @@ def corrected_rate(rate: float, updates: int) -> float:
 
 
 def adam_step(slots: list[Slot], weights: Tensor) -> None:
-    """Updates, in place, the columns whose `weights` [N] are positive."""
+    """Updates, in place, the columns whose `weights` [N] are not zero."""
     if weights.device.type != "cpu":
         return torch_adam_step(slots, weights)
     arrays = [tuple(tensor.detach().numpy() for tensor in slot[:4]) for slot in slots]
@@ -42,13 +42,15 @@ def adam_step(slots: list[Slot], weights: Tensor) -> None:
 
 @torch.no_grad()
 def torch_adam_step(slots: list[Slot], weights: Tensor) -> None:
-    drawn = (weights > 0).float()
+    drawn = (weights != 0).float()
     momentum_share, variance_share = drawn * (1 - BETAS[0]), drawn * (1 - BETAS[1])
     for values, gradient, momentum, variance, rate, overflows in slots:
         momentum.lerp_(gradient, momentum_share)
         variance.lerp_(gradient.square(), variance_share)
         haste = drawn * (1 + _OVERFLOW_HASTE * (values - 1).clamp(min=0)) if overflows else drawn
         values.addcmul_(momentum * (variance + _VARIANCE_FLOOR).rsqrt_(), haste, value=-rate)
+        if overflows:
+            values.clamp_(min=0)
 
 
 @kernel
@@ -59,7 +61,7 @@ def _step(tickets: Integers, slots: tuple[tuple[Floats, ...], ...], rates: Float
             values, gradients, momenta, variances = slots[slot]
             for row in range(len(values)):
                 for first in range(job * _COLUMNS_PER_JOB, min((job + 1) * _COLUMNS_PER_JOB, count), WIDTH):
-                    drawn, index = load_part(weights, (first,)) > 0, (row, first)
+                    drawn, index = ~(load_part(weights, (first,)) == 0), (row, first)
                     if not bits(drawn):
                         continue
                     gradient = load_part(gradients, index)
@@ -71,4 +73,4 @@ def _step(tickets: Integers, slots: tuple[tuple[Floats, ...], ...], rates: Float
                     move = where(drawn, momentum / sqrt(variance + _VARIANCE_FLOOR) * rate, 0)
                     store_part(momenta, index, momentum)
                     store_part(variances, index, variance)
-                    store_part(values, index, value - move)
+                    store_part(values, index, maximum(value - move, 0) if rates[slot, 1] else value - move)

@@ -1,24 +1,32 @@
-"""The response curve that the content of the photos suggests, by the panorama network."""
+"""The response curve to start from: what brackets measure, or else what the panorama network makes of the photos."""
+
+from collections import defaultdict
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mono_hdr_gs.capture.brackets import sampled_brackets, spread_brackets
 from mono_hdr_gs.capture.loading import Capture
-from mono_hdr_gs.scene.converters import SHAPE_TERMS, slope_waves
+from mono_hdr_gs.compiled.curves import apply_curve
+from mono_hdr_gs.scene.converters import SHAPE_TERMS, Converters, slope_waves
+from panorama_hdr.camera.bracket import code_histogram, recover_response
 from panorama_hdr.camera.response import srgb_to_linear
 from panorama_hdr.network.inference import estimate_response
 from panorama_hdr.network.model import load_network
 
 _PHOTOS, _MAX_PIXELS = 24, 100e6
+_FITTING_STEPS = 8
 _TELLING_CODES = slice(20, 251)
 _NEAR_SRGB_STOPS, _FAR_FROM_SRGB_STOPS = 0.22, 0.34  # root mean square; the network errs by about the first
 
 
-def response_from_content(capture: Capture) -> Tensor:
+def first_response(capture: Capture) -> Tensor:
     """Parameters for `Converters.from_parameters`. A curve that may well be sRGB is taken to be exactly that."""
     if capture.survey.is_linear:
         return torch.zeros(SHAPE_TERMS + 1)
+    if (curve := _bracket_response(capture)) is not None:
+        return _fitted(curve)
     views, network = capture.survey.training_photos, load_network()
     count = min(len(views), _PHOTOS, 4 + int(_MAX_PIXELS / (views[0].camera.width * views[0].camera.height)))
     chosen = (views[index] for index in np.linspace(0, len(views) - 1, count).round().astype(int))
@@ -36,3 +44,44 @@ def response_parameters(curve: np.ndarray) -> Tensor:
     terms = np.column_stack([slope_waves(codes), np.ones(255)])
     bends = np.linalg.lstsq(terms, np.log(np.diff(curve).clip(min=1e-6) / np.diff(srgb)))[0][:SHAPE_TERMS]
     return torch.tensor(np.append(belief * bends, 0), dtype=torch.float32)
+
+
+def _bracket_response(capture: Capture) -> np.ndarray | None:
+    """From the pooled photos of the brackets that have the commonest set of exposures."""
+    photos, by_gains = capture.survey.training_photos, defaultdict(list)
+    for shots in (
+        sampled_brackets(photos, _PHOTOS // 2) if capture.survey.best_mid_grey_cd_m2 else spread_brackets(photos)
+    ):
+        by_gains[tuple(capture.survey.exif_gain(view) or 1 for view in shots)].append(shots)
+    if not by_gains:
+        return None
+    gains, sets = max(by_gains.items(), key=lambda item: len(item[1]))
+    histograms = np.sum(
+        [[code_histogram(capture.read(view).values) for view in shots] for shots in sets[: _PHOTOS // 2]], axis=0
+    )
+    try:
+        return recover_response(histograms, gains)
+    except ValueError:  # the exposures are too far apart to share tones
+        return None
+
+
+def _fitted(curve: np.ndarray) -> Tensor:
+    """The parameters whose curve is nearest in stops, by Gauss-Newton."""
+    codes, parameters = torch.arange(256)[_TELLING_CODES] / 255, torch.zeros(SHAPE_TERMS + 1)
+    wanted = torch.tensor(curve[_TELLING_CODES]).log()
+
+    def misses(values: Tensor) -> Tensor:
+        logs = apply_curve(Converters.from_parameters(values).inverse_response, codes).log() - wanted
+        return logs - logs.mean()
+
+    for _ in range(_FITTING_STEPS):
+        slopes = (
+            torch.stack(
+                [misses(parameters + 0.01 * nudge) - misses(parameters) for nudge in torch.eye(len(parameters))]
+            )
+            / 0.01
+        )
+        parameters -= torch.linalg.solve(
+            slopes @ slopes.T + 1e-3 * torch.eye(len(parameters)), slopes @ misses(parameters)
+        )
+    return parameters

@@ -21,10 +21,14 @@ def stereo_views(total: int) -> NDArray[np.int64]:
     return np.linspace(0, total - 1, min(total, MAX_VIEWS)).round().astype(np.int64)
 
 
-def to_grid(depths: NDArray[np.float64], confirmed: NDArray[np.bool_]) -> Tensor:
+def to_grid(depths: NDArray[np.float64], agreed: NDArray[np.bool_]) -> Tensor:
     """A view's nearness, 1/depth, on [GRID, GRID] cells across its picture, and huge where unconfirmed."""
-    nearness = np.where(confirmed, 1 / depths, _UNCONFIRMED).astype(np.float32)
+    nearness = np.where(agreed, 1 / depths, _UNCONFIRMED).astype(np.float32)
     return torch.from_numpy(cv2.resize(nearness, (GRID, GRID), interpolation=cv2.INTER_NEAREST_EXACT))
+
+
+def confirmed(nearness: Tensor) -> Tensor:
+    return nearness < _UNCONFIRMED / 2
 
 
 def floating(means: Tensor, cameras: Sequence[Pinhole], nearness: Tensor) -> Tensor:

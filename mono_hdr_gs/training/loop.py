@@ -4,13 +4,14 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from mono_hdr_gs.scene.watching import is_watched
-from mono_hdr_gs.training.checkpoint import save_checkpoint
-from mono_hdr_gs.training.trainer import Trainer
+from mono_hdr_gs.training.recipe import Recipe
+from panorama_hdr.progress import Progress, Reporter
 
 _log = logging.getLogger("mono_hdr_gs")
 
@@ -19,25 +20,38 @@ _MAX_CHECKPOINT_SHARE = 0.02  # of the time, which spaces out the checkpoints of
 _WATCHED_INTERVAL_S, _MAX_WATCHED_SHARE = 1.0, 0.1  # while a viewer follows the run
 
 
-def run_steps(trainer: Trainer, folder: Path, report: Callable[[int, int], None]) -> None:
-    """Reports the step and the number of Gaussians. Ctrl-C or SIGTERM saves, then raises KeyboardInterrupt."""
-    state, due = trainer.state, time.monotonic()
-    watched_due = due
+class Learner(Protocol):
+    recipe: Recipe
+
+    @property
+    def steps_done(self) -> int: ...
+
+    @property
+    def detail(self) -> str: ...
+
+    def step(self) -> None: ...
+
+    def save(self, folder: Path, finished: bool) -> None: ...
+
+
+def run_steps(trainer: Learner, folder: Path, report: Reporter) -> None:
+    """Ctrl-C or SIGTERM saves, then raises KeyboardInterrupt."""
+    due = watched_due = time.monotonic()
     with _deferred_interrupts() as interrupted:
-        while state.step < trainer.recipe.steps:
+        while trainer.steps_done < trainer.recipe.steps:
             now = time.monotonic()
             if interrupted.is_set() or now >= due or (now >= watched_due and is_watched(folder)):
                 stopping = interrupted.is_set()
-                save_checkpoint(folder, state, finished=False)
+                trainer.save(folder, finished=False)
                 if stopping:
-                    _log.warning(f"{folder}: saved at step {state.step}; train with --resume to carry on")
+                    _log.warning(f"{folder}: saved at step {trainer.steps_done}; train with --resume to carry on")
                     raise KeyboardInterrupt
                 saving_s = time.monotonic() - now
                 due = now + max(CHECKPOINT_INTERVAL_S, saving_s / _MAX_CHECKPOINT_SHARE)
                 watched_due = now + max(_WATCHED_INTERVAL_S, saving_s / _MAX_WATCHED_SHARE)
             trainer.step()
-            report(state.step, len(state.gaussians))
-        save_checkpoint(folder, state, finished=True)
+            report(Progress("Training", trainer.steps_done, trainer.recipe.steps, trainer.detail))
+        trainer.save(folder, finished=True)
 
 
 @contextmanager

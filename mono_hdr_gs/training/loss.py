@@ -43,11 +43,17 @@ def torch_photo_loss(
     photo: Tensor,
     ssim_weight: float,
 ) -> Tensor:
-    target, flags = photo[:3].to(radiance.dtype) / 255, photo[3]
-    encoded = apply_curve(curve, radiance * gain[:, None, None] * lens_falloff(vignetting, camera))
-    clipped = torch.stack([flags & 1 << channel for channel in range(3)]) > 0
-    encoded = torch.where((flags >= OUTSIDE) | clipped & (encoded > target), target, encoded)
+    encoded, target = bounded(
+        apply_curve(curve, radiance * gain[:, None, None] * lens_falloff(vignetting, camera)), photo
+    )
     return (1 - ssim_weight) * (encoded - target).abs().mean() + ssim_weight * (1 - ssim_map(encoded, target).mean())
+
+
+def bounded(encoded: Tensor, photo: Tensor) -> tuple[Tensor, Tensor]:
+    """A picture, made to match wherever the photo is masked or clips below it, and the photo in 0..1."""
+    target, flags = photo[:3].to(encoded.dtype) / 255, photo[3].byte()
+    clipped = torch.stack([flags & 1 << channel for channel in range(3)]) > 0
+    return torch.where((flags >= OUTSIDE) | clipped & (encoded > target), target, encoded), target
 
 
 class _FusedLoss(torch.autograd.Function):

@@ -26,6 +26,10 @@ def _within(low: float, high: float) -> Any:
     return field(metadata={"range": (low, high)})
 
 
+def _one_of(*choices: str) -> Any:
+    return field(metadata={"choices": choices})
+
+
 @dataclass(frozen=True)
 class Recipe:
     """configs/default.toml explains each setting."""
@@ -53,10 +57,25 @@ class Recipe:
     final_rate_share: float = _within(1e-3, 1)
     background: float = _within(0, 1)
     seed: int = _within(0, 2**32)
+    scene: str = _one_of("gaussians", "field")
+    converters: str = _one_of("physical", "paper", "plain")
+    hdr_weight: float = _within(0, 100)
+    peak_weight: float = _within(0, 100)
+    loop_weight: float = _within(0, 100)
+    l2h_rate: float = _within(0, 1)
+    h2l_rate: float = _within(0, 1)
+    field_cells: int = _within(16, 2048)
+    field_rays: int = _within(64, 2**20)
+    field_rate: float = _within(0, 1)
+
+    def easing(self, step: int) -> float:
+        """The share of the learning rates that is left."""
+        return self.final_rate_share ** ((step / self.steps) ** 4)
 
 
 _FIELDS = {setting.name: setting for setting in fields(Recipe)}
 _SCALED = {"base_steps": "steps", "base_gaussians": "gaussians"}
+_SINCE_FORMAT_3 = list(_FIELDS)[list(_FIELDS).index("scene") :]
 
 
 def read_settings(preset: str, config: Path | None, steps: int | None) -> dict[str, Any]:
@@ -88,7 +107,8 @@ def load_recipe(
 
 def stored_recipe(source: Path, settings: Mapping[str, Any]) -> Recipe:
     """A recipe from a complete set of settings. Runs of format 1 did not refine poses."""
-    settings = {"pose_rate": 0, **settings}
+    defaults = _read(_PRESETS / "default.toml")
+    settings = {"pose_rate": 0, **{name: defaults[name] for name in _SINCE_FORMAT_3}, **settings}
     if odd := set(settings) ^ set(_FIELDS):
         raise InputError(f"{source}: the recipe's settings are wrong: {', '.join(sorted(odd))}")
     recipe = Recipe(**{name: _checked(source, name, value) for name, value in settings.items()})
@@ -96,6 +116,8 @@ def stored_recipe(source: Path, settings: Mapping[str, Any]) -> Recipe:
         raise InputError(f"{source}: shrink_factors needs one more value than shrink_until has")
     if any(a > b for a, b in pairwise(recipe.shrink_until)):
         raise InputError(f"{source}: shrink_until must rise")
+    if recipe.scene == "field" and recipe.converters == "physical":
+        raise InputError(f"{source}: a field needs the paper's converters; start from --preset paper-nerf")
     return recipe
 
 
@@ -116,6 +138,10 @@ def _checked(source: Path | str, name: str, value: Any) -> Any:
     if setting is None:
         similar = difflib.get_close_matches(name.lower(), [*_FIELDS, *_SCALED], 1)
         raise InputError(f"{source}: unknown setting {name!r}" + (f"; did you mean {similar[0]}?" if similar else ""))
+    if choices := setting.metadata.get("choices"):
+        if (word := str(value).strip().casefold()) not in choices:
+            raise InputError(f"{source}: {name} must be one of {', '.join(choices)}, not {str(value)[:40]!r}")
+        return word
     (low, high), listed, whole = setting.metadata["range"], setting.type not in (int, float), setting.type is int
     values = value if listed and isinstance(value, list | tuple) else [value]
     fits = all(type(x) in (int, float) and low <= x <= high and not (whole and x % 1) for x in values)

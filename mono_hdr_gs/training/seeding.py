@@ -12,7 +12,6 @@ from mono_hdr_gs.capture.pixels import OUTSIDE, PhotoStore
 from mono_hdr_gs.capture.survey import Vector3
 from mono_hdr_gs.raster.harmonics import coefficient_count
 from mono_hdr_gs.raster.interface import Gaussians
-from mono_hdr_gs.training.first_response import response_from_content
 from mono_hdr_gs.training.free_space import floating, stereo_views, to_grid
 from mono_hdr_gs.training.levels import STEREO_LEVEL
 from mono_hdr_gs.training.recipe import Recipe
@@ -34,15 +33,17 @@ _POSITION, _COLOUR, _WIDTH = slice(0, 3), slice(3, 6), 6
 
 def seed_state(capture: Capture, photos: PhotoStore, recipe: Recipe, device: torch.device) -> TrainingState:
     chosen, cameras = stereo_views(len(photos.cameras)), [levels[STEREO_LEVEL] for levels in photos.cameras]
-    views = [_stereo_view(capture, photos, index) for index in chosen]
     survey = capture.survey
+    best_shots = {view: group[0] for group in survey.shared_poses for view in group}
+    distinct, places = np.unique([best_shots[view] for view in chosen], return_inverse=True)
+    views = [_stereo_view(capture, photos, index) for index in distinct]
     maps = [
         _with_sky(depth, view, survey.up, survey.training_views[index].mid_grey_cd_m2)
-        for depth, view, index in zip(estimate_depths(views), views, chosen, strict=True)
+        for depth, view, index in zip(estimate_depths(views), views, distinct, strict=True)
     ]
-    shown = [photos.read(index, STEREO_LEVEL)[3] < OUTSIDE for index in chosen]
+    shown = [photos.read(index, STEREO_LEVEL)[3] < OUTSIDE for index in distinct]
     maps = [DepthMap(d.depths, d.confirmed & mask[::STRIDE, ::STRIDE]) for d, mask in zip(maps, shown, strict=True)]
-    nearness = torch.stack([to_grid(depth.depths, depth.confirmed) for depth in maps])
+    nearness = torch.stack([to_grid(depth.depths, depth.confirmed) for depth in maps])[places]
 
     def grounded(samples: Samples) -> Samples:
         return samples[~floating(torch.tensor(samples[:, _POSITION].T).float(), cameras, nearness).numpy()]
@@ -67,9 +68,7 @@ def seed_state(capture: Capture, photos: PhotoStore, recipe: Recipe, device: tor
         torch.zeros(3 * coefficient_count(recipe.sh_degree), len(seeds)),
     )
     gaussians, nearness = gaussians.map(lambda tensor: tensor.to(device)), nearness.to(device)
-    state = TrainingState.start(gaussians, len(cameras), nearness, len(survey.training_photos))
-    state.response[0] = response_from_content(capture)
-    return state
+    return TrainingState.start(gaussians, len(cameras), nearness, len(survey.training_photos))
 
 
 def _with_sky(depth: DepthMap, view: StereoView, up: Vector3, mid_grey_cd_m2: float | None) -> DepthMap:

@@ -24,6 +24,7 @@ class TrainingState:
     balance: Tensor  # [3, views, 3] each photo's log RGB gain beyond its EXIF, then the two moments
     poses: Tensor  # [4, photos, 6] as `PoseFit` keeps them
     nearness: Tensor  # [stereo views, GRID, GRID] for `floating`
+    networks: Tensor | None = None  # [3, size] the paper's converters, then their two moments
 
     @classmethod
     def start(

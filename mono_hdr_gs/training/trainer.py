@@ -4,6 +4,7 @@ import bisect
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -11,26 +12,20 @@ import torch
 from numpy.typing import NDArray
 
 from mono_hdr_gs.capture.pixels import Planes
-from mono_hdr_gs.compiled.curves import apply_curve
-from mono_hdr_gs.raster.devices import rasterise
 from mono_hdr_gs.raster.interface import Gaussians, Pinhole
 from mono_hdr_gs.training.adam import Slot, adam_step, corrected_rate
-from mono_hdr_gs.training.camera_fit import CameraFit
+from mono_hdr_gs.training.checkpoint import save_checkpoint
 from mono_hdr_gs.training.densify import densify, record_influence
 from mono_hdr_gs.training.free_space import floating
 from mono_hdr_gs.training.levels import STEREO_LEVEL
-from mono_hdr_gs.training.loss import photo_loss
+from mono_hdr_gs.training.objective import SLOW_INTERVAL, Objective, Shot
 from mono_hdr_gs.training.pose_fit import MISALIGNED_PX, PoseFit, misalignment_px
 from mono_hdr_gs.training.recipe import Recipe
 from mono_hdr_gs.training.state import PEAK_WEIGHT, TrainingState
 
-_SLOW_INTERVAL = 4  # the harmonics and the camera change slowly, so they are updated only this often
-_VIGNETTING_HASTE = 4  # its range is that much wider than the response's
 _MIN_ROUND_STEPS = 80
-_POSE_CHECK, _POSE_CHECK_VIEWS = (
-    0.14,
-    40,
-)  # the share of the steps after which the poses are judged, and on how many views
+_POSE_CHECK = 0.14  # the share of the steps after which the poses are judged
+_POSE_CHECK_VIEWS = 40
 _MIN_STEPS_TO_JUDGE = 100  # any sooner, the renders are too rough to line up with anything
 
 
@@ -44,47 +39,58 @@ class Trainer:
     """A step depends only on the state and the recipe's seed, so a resumed run continues as if never stopped."""
 
     def __init__(
-        self, photos: Pictures, camera: CameraFit, recipe: Recipe, state: TrainingState, poses: PoseFit | None = None
+        self,
+        photos: Pictures,
+        objective: Objective,
+        recipe: Recipe,
+        state: TrainingState,
+        poses: PoseFit | None = None,
+        groups: Sequence[Sequence[int]] | None = None,
     ) -> None:
-        self.poses = poses
-        self.photos, self.camera, self.recipe, self.state = photos, camera, recipe, state
-        self._views = len(photos.cameras)
-        self._round_steps = self._views * math.ceil(_MIN_ROUND_STEPS / self._views)  # so pruning hears every photo
+        """The views of one of the `groups` share a camera, so one drawing is compared with all their photos."""
+        self.photos, self.objective, self.recipe, self.state, self.poses = photos, objective, recipe, state, poses
+        self._groups = groups or [[view] for view in range(len(photos.cameras))]
+        self._epoch_steps = len(self._groups)
+        self._round_steps = self._epoch_steps * math.ceil(_MIN_ROUND_STEPS / self._epoch_steps)  # so all photos vote
+
+    @property
+    def steps_done(self) -> int:
+        return self.state.step
+
+    @property
+    def detail(self) -> str:
+        return f"{len(self.state.gaussians):,} Gaussians"
+
+    def save(self, folder: Path, finished: bool) -> None:
+        save_checkpoint(folder, self.state, self.objective.converters, finished)
 
     def step(self) -> None:
         state, recipe = self.state, self.recipe
-        progress, slow = state.step / recipe.steps, state.step % _SLOW_INTERVAL == 0
-        epoch, place = divmod(state.step, self._views)
-        order, backgrounds = _epoch_draws(recipe.seed, epoch, self._views)
-        view, level = order[place], bisect.bisect(recipe.shrink_until, progress)
-        easing = recipe.final_rate_share ** (progress**4)
-        rates = self._rates(progress, easing, slow)
+        progress, (epoch, place) = state.step / recipe.steps, divmod(state.step, self._epoch_steps)
+        order, backgrounds = _epoch_draws(recipe.seed, epoch, self._epoch_steps)
+        views, level = self._groups[order[place]], bisect.bisect(recipe.shrink_until, progress)
+        camera = self.photos.cameras[views[0]][level]
+        camera = self.poses.corrected(views[0], camera) if self.poses else camera
+        photos = {view: torch.from_numpy(self.photos.read(view, level)).to(state.gaussians.device) for view in views}
+        background = tuple(backgrounds[place] * recipe.background)
+        shot = Shot(state.step, epoch, level, camera, photos, background, recipe.ssim_weight)
+        rates = self._rates(progress, shot.is_slow)
 
         tensors = {name: t.detach().requires_grad_(name in rates) for name, t in state.gaussians.named().items()}
-        converters, gain, vignetting, learned = self.camera.for_step(view, slow)
+        loss, frame, learned = self.objective.compare(Gaussians(**tensors), shot)
         learned |= {name: tensor for name, tensor in tensors.items() if tensor.requires_grad}
-        background = tuple(backgrounds[place] * recipe.background)
-        camera = self.photos.cameras[view][level]
-        camera = self.poses.corrected(view, camera) if self.poses else camera
-        frame = rasterise(Gaussians(**tensors), converters.l2h, camera, background)
-        photo = torch.from_numpy(self.photos.read(view, level)).to(state.gaussians.device)
-        loss = photo_loss(frame.image, converters.h2l_curve, gain, vignetting, camera, photo, recipe.ssim_weight)
         gradients = dict(zip(learned, torch.autograd.grad(loss, list(learned.values())), strict=True))
 
         if self.poses and self.poses.is_active:
-            self.poses.record(view, state.gaussians.means, gradients["means"])
-            if place == self._views - 1:
+            for view in views:
+                self.poses.record(view, state.gaussians.means, gradients["means"])
+            if place == self._epoch_steps - 1:
                 self.poses.update(recipe.pose_rate * (1 - progress), epoch + 1)
         influence, momenta, variances = frame.influence(), state.momentum.named(), state.variance.named()
         names = [name for name in tensors if name in rates]
         slots = [Slot(tensors[n], gradients[n], momenta[n], variances[n], rates[n], n == "colours") for n in names]
         adam_step(slots, influence.weight_px)
-        if "response" in gradients:
-            self.camera.update_response(gradients["response"], rates["response"])
-        if "vignetting" in gradients:
-            self.camera.update_vignetting(gradients["vignetting"], _VIGNETTING_HASTE * rates["response"])
-        if "balance" in gradients:
-            self.camera.update_balance(view, gradients["balance"], recipe.balance_rate * easing, epoch + 1)
+        self.objective.update(gradients, shot, recipe)
         state.step += 1
         judging = state.step == round(_POSE_CHECK * recipe.steps) >= _MIN_STEPS_TO_JUDGE
         if self.poses and judging and self._misalignment_px(level) > MISALIGNED_PX:
@@ -98,18 +104,17 @@ class Trainer:
     def _misalignment_px(self, level: int) -> float:
         """The typical shift between a render and its photo, in pixels of the sharpest level."""
         shifts = []
-        for view in range(0, self._views, -(-self._views // _POSE_CHECK_VIEWS)):
-            cameras, (converters, gain, *_) = self.photos.cameras[view], self.camera.for_step(view, slow=False)
-            green = rasterise(self.state.gaussians, converters.l2h, cameras[level]).image[1] * gain[1].detach()
-            shift = misalignment_px(
-                255 * apply_curve(converters.h2l_curve, green).cpu().numpy(), self.photos.read(view, level)
-            )
+        for view, *_ in self._groups[:: -(-self._epoch_steps // _POSE_CHECK_VIEWS)]:
+            cameras = self.photos.cameras[view]
+            green = self.objective.green_codes(self.state.gaussians, view, cameras[level])
+            shift = misalignment_px(green, self.photos.read(view, level))
             shifts.append(shift * max(camera.width for camera in cameras[:STEREO_LEVEL]) / cameras[level].width)
         return float(np.median(shifts))
 
-    def _rates(self, progress: float, easing: float, slow: bool) -> dict[str, float]:
+    def _rates(self, progress: float, slow: bool) -> dict[str, float]:
         """The rate of each parameter that this step updates."""
         recipe, step = self.recipe, self.state.step
+        easing = recipe.easing(step)
         rates = {
             "means": recipe.mean_rate * (recipe.final_mean_rate / recipe.mean_rate) ** (progress**2),
             "rotations": recipe.rotation_rate * easing,
@@ -118,10 +123,8 @@ class Trainer:
             "colours": recipe.colour_rate * easing,
         }
         rates = {name: corrected_rate(rate, step + 1) for name, rate in rates.items()}
-        if slow:
-            rates["response"] = corrected_rate(recipe.response_rate * easing, step // _SLOW_INTERVAL + 1)
-            if len(self.state.gaussians.harmonics):
-                rates["harmonics"] = corrected_rate(recipe.harmonics_rate * easing, step // _SLOW_INTERVAL + 1)
+        if slow and len(self.state.gaussians.harmonics):
+            rates["harmonics"] = corrected_rate(recipe.harmonics_rate * easing, step // SLOW_INTERVAL + 1)
         return rates
 
     def _densify(self, progress: float) -> None:

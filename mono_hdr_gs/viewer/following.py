@@ -64,7 +64,7 @@ class Follower:
         run = storage.read_run(self._folder, self._device)
         if run.step < run.steps:
             return Sighting(run, f"Step {run.step:,} of {run.steps:,}.", run.step / run.steps)
-        return Sighting(run, "Clipped light has not been recovered." if run.sources is None else "", None)
+        return Sighting(run, "" if run.knows_highlights else "Clipped light has not been recovered.", None)
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mono_hdr_gs.lighting.illuminance import SceneLux
 from mono_hdr_gs.lighting.latlong import draw_latlong
+from mono_hdr_gs.lighting.probes import pose_attributes
 from mono_hdr_gs.output.camera_path import Keyframe
 from mono_hdr_gs.raster.devices import rasterise
 from mono_hdr_gs.raster.interface import Frame, Pinhole, Shading
@@ -77,11 +78,10 @@ class PlySubject(Subject):
     def panorama(self, at: Vector, width: int) -> HdrImage:
         """Sorted by distance, as the faces would otherwise disagree where they meet."""
         right, forward, up = level_axes(self.up)
-        planes = draw_latlong(self._draw, (at - self.centre) / self.unit, np.array([right, up, -forward]), width)
-        vectors = {"position": at, "up": up, "forward": forward}
-        attributes = {name: " ".join(f"{x + 0:.12g}" for x in vector) for name, vector in vectors.items()}
+        axes = np.array([right, up, -forward])
+        planes = draw_latlong(self._draw, (at - self.centre) / self.unit, axes, width)
         radiance = np.asarray(cv2.merge(list(self._radiance(planes[:3]))), np.float32)
-        return HdrImage(radiance, self.absolute, "latlong", attributes=attributes)
+        return HdrImage(radiance, self.absolute, "latlong", attributes=pose_attributes(at, axes))
 
     def lux(self, at: Vector, normal: Vector) -> SceneLux:
         if self.absolute:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mono_hdr_gs.capture.cameras import Camera
 from mono_hdr_gs.capture.survey import View
+from mono_hdr_gs.lighting.budget import recordable_level
 from mono_hdr_gs.lighting.illuminance import SceneLux
 from mono_hdr_gs.output.camera_path import Keyframe, new_view
 from mono_hdr_gs.output.views import render_view
@@ -33,7 +34,7 @@ class RunSubject(Subject):
         self.up = np.divide(run.survey.up, math.hypot(*run.survey.up))
         self.absolute, self.metres_per_unit = run.calibration != "relative", run.metres_per_unit
         self.unfinished_at = run.step if run.step < run.steps else None
-        self._recordable = 1 / min(run.survey.exif_gain(view) or 1 for view in run.survey.training_views)
+        self._recordable = math.inf if run.truth_fit else recordable_level(run)
         self.white_luminance = run.radiance_scale * (EFFICACY if self.absolute else 1)
         self._weights = REC709 * self.white_luminance
 

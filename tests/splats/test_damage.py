@@ -65,7 +65,7 @@ def test_any_wrong_value_in_a_manifest_gives_a_picture_or_a_message(tmp_path, sa
 
 
 def test_running_out_of_memory_while_drawing_is_a_message(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(probes, "rasterise", lambda *scene: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(probes, "draw_latlong", lambda *scene: torch.empty(2**60, dtype=torch.uint8))
     status, _, errors = command("panorama", SAVED, "--out", tmp_path / "p.exr")
     assert status == 1
     assert "out of memory" in errors

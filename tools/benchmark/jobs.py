@@ -52,14 +52,14 @@ def speeds(folder: Path, device: DeviceName) -> str:
 
     def draw() -> None:
         for camera in cameras:
-            rasterise(run.gaussians, run.converters.l2h, camera)
+            rasterise(run.gaussians, run.physical.l2h, camera)
 
     def differentiate() -> None:
         for camera in cameras:
             black = torch.zeros(4, camera.height, camera.width, dtype=torch.uint8, device=run.gaussians.device)
-            image = rasterise(learning, run.converters.l2h, camera).image
+            image = rasterise(learning, run.physical.l2h, camera).image
             lens = image.new_ones(3), image.new_zeros(()), camera
-            torch.autograd.grad(photo_loss(image, run.converters.h2l_curve, *lens, black, 0.2), learning.means)
+            torch.autograd.grad(photo_loss(image, run.physical.h2l_curve, *lens, black, 0.2), learning.means)
 
     frame_s, gradient_s = (_mean_seconds(job) / len(cameras) for job in (draw, differentiate))
     panorama_s = _mean_seconds(lambda: render_panorama(run, width=4096))

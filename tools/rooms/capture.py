@@ -17,6 +17,7 @@ from panorama_hdr.camera.exposure import Exposure
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.hdr import HdrImage, write_hdr
 from panorama_hdr.photometry.luminance import EFFICACY, luminance_cd_m2
+from tools.rooms.bracket import write_bracket
 from tools.rooms.layout import design_room
 from tools.rooms.photos import Camera, choose_camera, meter
 from tools.rooms.probes import UP, Probe, render_probe
@@ -45,6 +46,10 @@ class Shoot:
     def clip_cd_m2(self) -> float:
         return self.camera.clip_cd_m2(self.exposure)
 
+    @property
+    def held_out(self) -> list[str]:
+        return list(self.frames)[::HOLDOUT]
+
 
 def generate(out: Path, recipe: Recipe, variant: str = "scalar_rgb", brief_truth: bool = False) -> int:
     """Write a capture to the new folder `out`, and return its number of triangulated points.
@@ -65,7 +70,11 @@ def generate(out: Path, recipe: Recipe, variant: str = "scalar_rgb", brief_truth
             _write_truth(folder / "truth", shoot)
             _write_meters(folder / "meters.csv", shoot.meters)
         views = {f"{stem}.jpg": frame.view for stem, frame in shoot.frames.items()}
-        return write_model(folder / "sparse" / "0", folder / "images", views, recipe.max_points)
+        model = folder / "sparse" / "0"
+        points = write_model(model, folder / "images", views, recipe.max_points)
+        if recipe.bracket:
+            write_bracket(folder / "bracket", shoot.frames, shoot.held_out, shoot.camera, shoot.exposure, model, noise)
+        return points
 
 
 @contextmanager
@@ -119,9 +128,10 @@ def _summary(shoot: Shoot) -> dict[str, Any]:
 
 
 def _write_truth(folder: Path, shoot: Shoot) -> None:
-    for stem in list(shoot.frames)[::HOLDOUT]:
-        write_hdr(folder / "hdr" / f"{stem}.exr", HdrImage(shoot.frames[stem].radiance, True, "perspective"))
-    training = [frame for index, frame in enumerate(shoot.frames.values()) if index % HOLDOUT]
+    for stem, frame in shoot.frames.items():
+        path = folder / ("hdr" if stem in shoot.held_out else "hdr_train") / f"{stem}.exr"
+        write_hdr(path, HdrImage(frame.radiance, True, "perspective"))
+    training = [frame for stem, frame in shoot.frames.items() if stem not in shoot.held_out]
     truth = _summary(shoot)
     for index, (probe, entry) in enumerate(zip(shoot.probes, truth["probes"], strict=True)):
         entry |= {"file": f"probes/{index}.exr", "share_of_lux_seen_in_training": round(probe.share_seen(training), 3)}

@@ -25,6 +25,8 @@ class Recipe:
     """The camera's response curve. The seed shapes all but sRGB."""
     auto_exposure: bool = False
     """Also write images_auto/, metering each view on its own."""
+    bracket: bool = False
+    """Also write bracket/, a capture with several exposures at each pose."""
     jpeg_quality: int = 95
     """From 1 to 100."""
     probe_height: int = 256

@@ -1,5 +1,6 @@
 """The CPU kernels joined into one differentiable function."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,21 @@ from mono_hdr_gs.raster.interface import Frame, Gaussians, Influence, Pinhole, S
 
 
 def draw(gaussians: Gaussians, shading: Shading, camera: Pinhole, background: tuple[float, ...]) -> Frame:
+    if len(gaussians.colours) > 3:  # the kernels blend three channels at a time
+        frames = [draw(replace(gaussians, colours=c), shading, camera, background) for c in gaussians.colours.split(3)]
+        return _stacked(frames)
     tensors = (shading.curve, *gaussians.named().values())
     traced = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     influence = torch.empty(3, len(gaussians) if traced else 0)
     image, alpha = _Draw.apply(camera, background, shading.overflow, traced, influence.numpy(), *tensors)
     return Frame(image, alpha, lambda: Influence(influence[0], influence[1:]))
+
+
+def _stacked(frames: list[Frame]) -> Frame:
+    def influence() -> Influence:
+        return Influence(frames[0].influence().weight_px, torch.stack([f.influence().pull for f in frames]).sum(0))
+
+    return Frame(torch.cat([frame.image for frame in frames]), frames[0].alpha, influence)
 
 
 def _empty(*shape: int) -> Tensor:

@@ -1,0 +1,1 @@
+"""A factorised radiance field, drawn by marching rays."""
