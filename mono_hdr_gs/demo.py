@@ -10,7 +10,7 @@ from mono_hdr_gs.pipeline.fit import train
 from mono_hdr_gs.pipeline.rendering import render_views
 from mono_hdr_gs.pipeline.results import export_ply, measure_lux, render_panorama
 from mono_hdr_gs.raster.devices import DeviceName
-from mono_hdr_gs.scene.storage import MANIFEST, read_manifest
+from mono_hdr_gs.scene.manifest import MANIFEST, read_manifest
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.atomic import atomic_path
 from panorama_hdr.files.hdr import write_hdr

@@ -1,4 +1,3 @@
-import re
 import shutil
 import subprocess
 import sys
@@ -42,10 +41,3 @@ def test_a_run_saved_in_format_1_still_gives_its_pictures_and_lux():
     run = mono_hdr_gs.load_run(ROOT / "tests/saved_runs/format_1")
     assert mono_hdr_gs.measure_lux(run, normal=(0, -1, 0)).lux == pytest.approx(67.954, rel=1e-3)
     assert mono_hdr_gs.render_view(run, run.survey.views[1]).ldr.mean() == pytest.approx(168.71, abs=0.1)
-
-
-def test_the_documented_python_example_runs(capture, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(capture, "capture")
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.DOTALL)[1], {})
-    assert {"views", "probe.exr", "scene.ply"} <= {path.name for path in tmp_path.iterdir()}

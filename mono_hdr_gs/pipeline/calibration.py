@@ -13,6 +13,7 @@ from mono_hdr_gs.lighting.meters import fit_readings
 from mono_hdr_gs.lighting.probes import checked_vector
 from mono_hdr_gs.raster.devices import DeviceName, choose_device, memory_errors_explained
 from mono_hdr_gs.scene import storage
+from mono_hdr_gs.scene.manifest import read_manifest, write_manifest
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.meter_table import MeterReading, read_meter_table
@@ -64,14 +65,14 @@ def calibrate(
         raise InputError("give --meters FILE.csv, --metres-per-unit S, or --distance METRES with its two ends")
     readings = None if meters is None else read_meter_table(Path(meters))
     folder, target = Path(run), choose_device(device)
-    scale = _checked_scale(folder, storage.read_manifest(folder).survey, metres_per_unit)
+    scale = _checked_scale(folder, read_manifest(folder).survey, metres_per_unit)
     with storage.exclusive(folder):
         if readings is not None and not apply_readings(folder, readings, target):
             raise InputError(
                 f"{meters}: no reading could be used, and the run is unchanged. Take one facing what the photos show."
             )
         if scale is not None:
-            storage.write_manifest(folder, replace(storage.read_manifest(folder), metres_per_unit=scale))
+            write_manifest(folder, replace(read_manifest(folder), metres_per_unit=scale))
     return storage.read_run(folder, target)
 
 
@@ -90,5 +91,5 @@ def apply_readings(folder: Path, readings: list[MeterReading], device: torch.dev
     if not (fitted := fit_readings(run, readings, _log.warning)):
         return False
     level, metering = fitted[0], None if run.sources is None else fitted[1]
-    storage.write_manifest(folder, replace(storage.read_manifest(folder), metered_clip_cd_m2=level, metering=metering))
+    write_manifest(folder, replace(read_manifest(folder), metered_clip_cd_m2=level, metering=metering))
     return True

@@ -21,6 +21,7 @@ from mono_hdr_gs.posing.pose_photos import POSED, pose_photos
 from mono_hdr_gs.posing.triangulation import triangulated
 from mono_hdr_gs.raster.devices import DeviceName, choose_device, memory_errors_explained
 from mono_hdr_gs.scene import storage
+from mono_hdr_gs.scene.manifest import MANIFEST, Manifest, read_manifest, write_manifest
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.training.levels import level_cameras
 from mono_hdr_gs.training.recipe import Recipe, load_recipe, read_settings, stored_recipe
@@ -78,7 +79,7 @@ def train(
     readings = read_meter_table(Path(meters)) if meters else []
     _check_folder(folder, resume)
     with storage.exclusive(folder):
-        manifest = storage.read_manifest(folder) if _check_folder(folder, resume) else None
+        manifest = read_manifest(folder) if _check_folder(folder, resume) else None
         holdout = manifest.holdout if manifest and holdout is None else holdout
         check_holdout(holdout)
         chosen, table, settings = (Path(path) if path else None for path in (images, exposures, config))
@@ -102,9 +103,7 @@ def train(
             recipe = _resumed_recipe(folder, manifest, capture.survey, asked, steps)
             capture = replace(capture, survey=manifest.survey)
         else:
-            manifest = storage.Manifest(
-                str(scene.resolve()), holdout, asdict(recipe), capture.survey, exposure_index=choice
-            )
+            manifest = Manifest(str(scene.resolve()), holdout, asdict(recipe), capture.survey, exposure_index=choice)
             photos, inside = capture.photo_folder.resolve(), folder.resolve()
             manifest = replace(
                 manifest, photo_folder=str(photos.relative_to(inside) if inside in photos.parents else photos)
@@ -130,7 +129,7 @@ def train(
 
 def _check_folder(folder: Path, resume: bool) -> bool:
     """Whether there is a run to carry on. Anything else already in the folder is an error."""
-    if (folder / storage.MANIFEST).exists():
+    if (folder / MANIFEST).exists():
         if not resume:
             raise InputError(f"{folder}: a run is already there; add --resume to carry it on, or choose another --out")
         return True
@@ -144,7 +143,7 @@ def _check_folder(folder: Path, resume: bool) -> bool:
 
 
 def _resumed_recipe(
-    folder: Path, manifest: storage.Manifest, survey: Survey, asked: Recipe | None, steps: int | None
+    folder: Path, manifest: Manifest, survey: Survey, asked: Recipe | None, steps: int | None
 ) -> Recipe:
     before, now, exposed = manifest.survey.views, survey.views, bool(manifest.survey.reference_mid_grey_cd_m2)
     identities = [
@@ -156,7 +155,7 @@ def _resumed_recipe(
         raise InputError(
             f"{folder}: cannot resume: the photos, poses, exposures or --holdout differ from those it started with"
         )
-    recipe = stored_recipe(folder / storage.MANIFEST, manifest.recipe)
+    recipe = stored_recipe(folder / MANIFEST, manifest.recipe)
     if steps not in (None, recipe.steps) or (asked and replace(asked, steps=recipe.steps) != recipe):
         raise InputError(f"{folder}: cannot resume with other settings; leave out --steps, --preset and --config")
     return recipe
@@ -165,7 +164,7 @@ def _resumed_recipe(
 def _fit(
     capture: Capture,
     recipe: Recipe,
-    manifest: storage.Manifest,
+    manifest: Manifest,
     truths: dict[str, Path],
     folder: Path,
     device: torch.device,
@@ -182,11 +181,11 @@ def _fit(
         photos.fill(survey, lambda done: report(Progress("Reading photos", done, count)))
         if truth := stores.enter_context(TruthStore(cameras, folder, truths)) if truths else None:
             truth.fill(survey, lambda done: report(Progress("Reading HDR truth", done, count)))
-        storage.write_manifest(folder, manifest)
+        write_manifest(folder, manifest)
         Job(capture, recipe, photos, truth, folder, device, report).run()
 
 
-def _truth_files(manifest: storage.Manifest, recipe: Recipe) -> dict[str, Path]:
+def _truth_files(manifest: Manifest, recipe: Recipe) -> dict[str, Path]:
     if not manifest.truth_folder:
         return {}
     if recipe.converters == "physical":
@@ -195,7 +194,7 @@ def _truth_files(manifest: storage.Manifest, recipe: Recipe) -> dict[str, Path]:
     return dict(zip((view.name for view in photos), truth_paths(Path(manifest.truth_folder), photos), strict=True))
 
 
-def _is_finished(folder: Path, manifest: storage.Manifest) -> bool:
+def _is_finished(folder: Path, manifest: Manifest) -> bool:
     if not (folder / storage.TENSORS).exists():
         return False
     run = storage.read_run(folder, torch.device("cpu"))

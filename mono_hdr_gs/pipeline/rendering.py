@@ -8,8 +8,8 @@ from mono_hdr_gs.output.camera_path import CameraPath, path_views, read_camera_p
 from mono_hdr_gs.output.orbit import FRAMES, orbit_views
 from mono_hdr_gs.output.sequences import display_light, write_stills, write_video
 from mono_hdr_gs.raster.devices import memory_errors_explained
+from mono_hdr_gs.scene.manifest import read_manifest
 from mono_hdr_gs.scene.run import Run
-from mono_hdr_gs.scene.storage import read_manifest
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.hdr import PrimariesName, check_primaries
 from panorama_hdr.files.ultra_hdr import write_ultra_hdr

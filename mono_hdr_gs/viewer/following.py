@@ -9,6 +9,7 @@ import torch
 from mono_hdr_gs.posing.pose_photos import POSED
 from mono_hdr_gs.raster.devices import memory_errors_explained
 from mono_hdr_gs.scene import storage
+from mono_hdr_gs.scene.manifest import MANIFEST, read_manifest
 from mono_hdr_gs.scene.run import Run
 from mono_hdr_gs.scene.watching import mark_watched
 from panorama_hdr.errors import InputError
@@ -54,12 +55,12 @@ class Follower:
         return changed
 
     def _stamp_files(self) -> list[tuple[int, ...]]:
-        return [_stamp(self._folder / name) for name in (storage.MANIFEST, storage.TENSORS)]
+        return [_stamp(self._folder / name) for name in (MANIFEST, storage.TENSORS)]
 
     @memory_errors_explained()
     def _read(self) -> Sighting:
         if not self._stamps[1]:
-            storage.read_manifest(self._folder)
+            read_manifest(self._folder)
             return Sighting(None, "Waiting for the first checkpoint.")
         run = storage.read_run(self._folder, self._device)
         if run.step < run.steps:

@@ -5,6 +5,7 @@ gsplat's Python wrappers stay in place where they can, so that their checks of s
 
 import sys
 import types
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,10 +14,12 @@ from gsplat.cuda import _torch_impl as plain
 from gsplat.cuda import _wrapper
 
 from mono_hdr_gs import InputError
-from mono_hdr_gs.raster import cuda
+from mono_hdr_gs.raster import cuda, devices
 from mono_hdr_gs.raster.devices import choose_device
+from mono_hdr_gs.raster.interface import Shading
 from mono_hdr_gs.training import trainer
 from mono_hdr_gs.training.camera_fit import CameraFit
+from mono_hdr_gs.training.paper_fit import PaperFit, start_networks
 from mono_hdr_gs.training.recipe import load_recipe
 from mono_hdr_gs.training.state import TrainingState
 from tests import reference, scenes
@@ -59,6 +62,13 @@ def test_the_glue_matches_the_reference(monkeypatch, seed, degree):
     monkeypatch.setattr(_wrapper._SphericalHarmonics, "apply", lambda *args: plain._spherical_harmonics(*args[:3]))
     assert compare(cuda.draw, "cpu", *reference.random_scene(seed, degree=degree)).std() > 0.05
 
+    gaussians, camera = reference.random_scene(seed, degree=0)
+    six = replace(gaussians, colours=torch.cat([gaussians.colours, 1 - gaussians.colours]))
+    images = (
+        draw(six, Shading(torch.tensor([0.0, 1.0])), camera, (0, 0, 0)).image for draw in (cuda.draw, devices.cpu.draw)
+    )
+    assert torch.sub(*images).abs().mean() < 1e-4  # LDR and HDR colour share one drawing
+
 
 def test_a_missing_toolchain_is_reported_before_any_data_is_read(monkeypatch, command, tmp_path):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
@@ -76,7 +86,8 @@ def test_asking_for_cuda_with_a_cpu_build_of_torch(monkeypatch):
         choose_device("cuda")
 
 
-def test_a_step_keeps_every_tensor_on_the_card_and_reads_nothing_back(monkeypatch):
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_step_keeps_every_tensor_on_the_card_and_reads_nothing_back(monkeypatch, preset):
     """Torch's meta device holds no values: mixing it with the CPU or reading from it raises."""
 
     def project_shapes(means, covariances, quats, scales, *rest):
@@ -86,7 +97,7 @@ def test_a_step_keeps_every_tensor_on_the_card_and_reads_nothing_back(monkeypatc
     def blend_shapes(centres, conics, colours, opacities, backgrounds, masks, width, height, *rest):
         centres.absgrad = centres.detach()
         pixels = (colours.sum(1) + backgrounds + centres.sum() + conics.sum() + opacities.sum()).expand(
-            1, height, width, 4
+            1, height, width, -1
         )
         return pixels * 1, pixels[..., :1]
 
@@ -95,15 +106,17 @@ def test_a_step_keeps_every_tensor_on_the_card_and_reads_nothing_back(monkeypatc
     monkeypatch.setattr(_wrapper._SphericalHarmonics, "apply", lambda degree, rays, terms, masks: terms.sum(1) + rays)
     monkeypatch.setattr(cuda.gsplat, "isect_tiles", lambda centres, *rest: (None, None, centres.new_empty(9)))
     monkeypatch.setattr(cuda.gsplat, "isect_offset_encode", lambda *sizes: torch.empty(1, 99, 99))
-    monkeypatch.setattr(trainer, "rasterise", cuda.draw)
+    monkeypatch.setattr(devices.cpu, "draw", cuda.draw)
 
     gaussians, camera = reference.random_scene(0)
     photos = types.SimpleNamespace(
         cameras=[[camera] * 5] * 3, read=lambda *place: np.zeros((4, camera.height, camera.width), np.uint8)
     )
     state = TrainingState.start(gaussians.map(lambda tensor: tensor.to("meta")), 3)
-    recipe = load_recipe(scenes.painted_sphere(lambda directions: 0.5, 10).survey)
-    steps = trainer.Trainer(photos, CameraFit(state, [1.0, None, 1.0]), recipe, state)
+    recipe = load_recipe(scenes.painted_sphere(lambda directions: 0.5, 10).survey, preset)
+    truth = types.SimpleNamespace(typical=1.0, read=lambda *place: np.ones((3, camera.height, camera.width), "f4"))
+    paper = PaperFit(start_networks(recipe, torch.device("meta")), recipe, truth)
+    steps = trainer.Trainer(photos, paper if preset == "paper" else CameraFit(state, [1.0, None, 1.0]), recipe, state)
     for _ in range(5):
         steps.step()
     assert (state.step, state.tally.device.type) == (5, "meta")

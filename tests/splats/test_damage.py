@@ -46,7 +46,7 @@ def places(value):
     return [place for key in keys for place in [(value, key), *places(value[key])]]
 
 
-@pytest.mark.parametrize("saved", [SAVED, SAVED.with_name("format_2")])
+@pytest.mark.parametrize("saved", [SAVED, SAVED.with_name("format_2"), SAVED.with_name("format_3_paper")])
 def test_any_wrong_value_in_a_manifest_gives_a_picture_or_a_message(tmp_path, saved):
     folder, manifest = shutil.copytree(saved, tmp_path / "run"), json.loads((saved / "run.json").read_text())
     refused = 0

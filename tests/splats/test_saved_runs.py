@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import mono_hdr_gs
-from mono_hdr_gs.scene import storage
+from mono_hdr_gs.scene.manifest import FORMAT_VERSION, MANIFEST
 from tests import scenes
 
 SAVED = Path(__file__).parents[1] / "saved_runs"
@@ -27,7 +27,15 @@ def test_a_format_1_run_is_a_lower_bound_until_resume_recovers_it(tmp_path):
     assert mono_hdr_gs.measure_lux(before).lux_high is None
     stops = [round(math.log2(scenes.MID_GREY_CD_M2 / view.mid_grey_cd_m2)) for view in before.survey.views]
     after = mono_hdr_gs.train(scenes.write_capture(tmp_path / "scene", views=16, stops=stops), folder, resume=True)
-    assert json.loads((folder / storage.MANIFEST).read_text())["version"] == 2
+    assert json.loads((folder / MANIFEST).read_text())["version"] == FORMAT_VERSION
     assert not mono_hdr_gs.measure_lux(after).lower_bound
     pictures = [mono_hdr_gs.render_view(run, run.survey.views[1]).ldr.mean() for run in (before, after)]
     assert pictures[0] == pytest.approx(pictures[1], rel=0.03)
+
+
+@pytest.mark.parametrize(("kind", "lux", "mean_code"), [("paper", 71.453, 124.69), ("field", 70.786, 127.11)])
+def test_runs_saved_in_format_3_keep_their_pictures_and_lux(kind, lux, mean_code):
+    run = mono_hdr_gs.load_run(SAVED / f"format_3_{kind}")
+    assert (run.calibration, run.metres_per_unit) == ("file", 2)
+    assert mono_hdr_gs.measure_lux(run, normal=(0, -1, 0)).lux == pytest.approx(lux, rel=2e-3)
+    assert mono_hdr_gs.render_view(run, run.survey.views[1]).ldr.mean() == pytest.approx(mean_code, abs=0.1)

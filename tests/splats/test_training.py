@@ -14,6 +14,7 @@ import mono_hdr_gs
 from mono_hdr_gs.capture.cameras import Camera
 from mono_hdr_gs.scene import storage
 from mono_hdr_gs.scene.converters import Converters
+from mono_hdr_gs.scene.manifest import FORMAT_VERSION
 from mono_hdr_gs.training.first_response import response_parameters
 from mono_hdr_gs.training.sky import sky_mask
 from mono_hdr_gs.training.trainer import Trainer
@@ -199,7 +200,7 @@ def test_a_run_renders_alone_wherever_it_is_moved(own_capture, tmp_path, device)
     trained = mono_hdr_gs.train(own_capture, tmp_path / "run", holdout=8, steps=50)
     shutil.rmtree(own_capture)
     moved = mono_hdr_gs.load_run(shutil.move(tmp_path / "run", tmp_path / "elsewhere"), device.type)
-    assert json.loads((tmp_path / "elsewhere/run.json").read_text())["version"] == storage.FORMAT_VERSION
+    assert json.loads((tmp_path / "elsewhere/run.json").read_text())["version"] == FORMAT_VERSION
     before, after = (mono_hdr_gs.render_view(run, run.survey.views[0]).hdr.radiance for run in (trained, moved))
     np.testing.assert_allclose(after, before, rtol=0.02, atol=1e-3)
     with pytest.raises(mono_hdr_gs.InputError, match="--scene"):

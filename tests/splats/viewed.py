@@ -11,6 +11,7 @@ import torch
 
 from mono_hdr_gs.capture.survey import pose_matrix
 from mono_hdr_gs.scene import storage
+from mono_hdr_gs.scene.manifest import Manifest, write_manifest
 from mono_hdr_gs.scene.run import DEPTH_MAP_PX
 from mono_hdr_gs.scene.sources import NO_SOURCE, Sources
 from panorama_hdr.camera.response import linear_to_srgb
@@ -49,7 +50,7 @@ def lit_shell(exif=True, recovered=True):
 
 def save_manifest(folder, run, **changes):
     recipe = {"steps": run.steps, "max_photo_px": run.max_photo_px}
-    storage.write_manifest(folder, storage.Manifest("nowhere", None, recipe, run.survey, **changes))
+    write_manifest(folder, Manifest("nowhere", None, recipe, run.survey, **changes))
 
 
 def save(folder, run):

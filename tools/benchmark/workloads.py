@@ -13,13 +13,14 @@ from mono_hdr_gs import load_run, render_view
 from mono_hdr_gs.capture.survey import pose_matrix
 from mono_hdr_gs.raster.devices import DeviceName
 from mono_hdr_gs.scene import storage
+from mono_hdr_gs.scene.manifest import read_manifest, write_manifest
 from mono_hdr_gs.training.densify import densify
 from mono_hdr_gs.training.state import PULL, TrainingState
 
 
 def make_absolute(folder: Path) -> None:
     """Gives a scratch run an arbitrary scale, so that `lux` can be timed on photos without EXIF."""
-    storage.write_manifest(folder, replace(storage.read_manifest(folder), metered_clip_cd_m2=100.0))
+    write_manifest(folder, replace(read_manifest(folder), metered_clip_cd_m2=100.0))
 
 
 def write_many_photos(folder: Path, out: Path, count: int, device: DeviceName) -> None:
@@ -57,5 +58,5 @@ def write_subdivided_run(folder: Path, out: Path, count: int) -> None:
     while len(state.gaussians) < count:
         state.tally[PULL] = state.gaussians.log_scales.amax(0).exp()
         densify(state, torch.ones(len(state.gaussians), dtype=torch.bool), count)
-    storage.write_manifest(out, storage.read_manifest(folder))
+    write_manifest(out, read_manifest(folder))
     storage.write_tensors(out, run.step, state.gaussians, run.converters, torch.from_numpy(run.log_gains), {})
