@@ -57,8 +57,9 @@ def test_the_commands_run_and_write_what_they_name(page, desk, run, command, pan
         radiance = (scenes.true_view_cd_m2(view.camera, view.rotation, view.position) / 179).astype(np.float32)
         path = desk / "truth" / ("hdr" if view.held_out else "hdr_train") / f"{view.name[:-4]}.exr"
         panorama_hdr.write_hdr(path, panorama_hdr.HdrImage(radiance, True, "perspective"))
+    (desk / "brief.toml").write_text("steps = 300\nfield_cells = 24\nfield_rays = 512\n")
     for program, *words in lines:
-        briefly = {"train": ["--steps", 10 if "--preset" in words else 400], "grid": ["--points", 16]}.get(words[0], [])
+        briefly = {"train": ["--config", "brief.toml"], "grid": ["--points", 16]}.get(words[0], [])
         status, _, errors = (command if program == "mono-hdr-gs" else panorama_command)(*words, *briefly)
         assert status == 0, (words, errors)
         assert "--out" not in words or (desk / words[words.index("--out") + 1]).exists()

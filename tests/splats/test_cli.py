@@ -104,7 +104,8 @@ def test_train_never_overwrites(command, capture, run_folder, tmp_path):
     before = {path: path.read_bytes() for path in run_folder.iterdir()}
     assert "--resume" in command("train", capture, "--out", run_folder)[2]
     assert command("train", capture, "--out", run_folder, "--resume")[0] == 0
-    assert before == {path: path.read_bytes() for path in run_folder.iterdir()}
+    assert before == {path: path.read_bytes() for path in before}
+    assert set(run_folder.iterdir()) == {*before, run_folder / "preview.png"}
     (tmp_path / "thesis.txt").write_text("precious")
     assert "not a run or an empty folder" in command("train", capture, "--out", tmp_path, "--resume")[2]
     assert "already holds other files" in command("demo", "--out", tmp_path)[2]
@@ -132,7 +133,8 @@ def test_train_never_overwrites(command, capture, run_folder, tmp_path):
         ("render --views test --out a.mp4 --primaries acescg", "EXR files only"),
         ("panorama --out p.hdr --depth", "EXR files only"),
         ("export --out scene.obj", ".ply"),
-        ("eval --hdr-truth nowhere", "000.exr: no such file"),
+        ("eval --hdr-truth nowhere", "nowhere: no such folder"),
+        ("eval --hdr-truth .", "000.exr: no such file"),
     ],
 )
 def test_a_mistake_ends_in_one_line(command, run_folder, tmp_path, monkeypatch, words, message):
@@ -148,7 +150,7 @@ def test_a_mistake_ends_in_one_line(command, run_folder, tmp_path, monkeypatch, 
     ("name", "damage", "message"),
     [
         ("run.json", lambda data: data[:100], "run.json: the file is damaged"),
-        ("run.json", lambda data: data.replace(b'"version": 2', b'"version": 99'), "newer release"),
+        ("run.json", lambda data: data.replace(b'"version": ', b'"version": 9'), "newer release"),
         ("run.json", lambda data: data.replace(b'"unit"', b'"other"'), "'unit' is missing"),
         ("scene.safetensors", lambda data: data[:-100], "scene.safetensors: the file is damaged"),
         ("scene.safetensors", lambda data: data[:-4] + b"\xff" * 4, "not all finite"),

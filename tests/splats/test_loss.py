@@ -9,7 +9,7 @@ from mono_hdr_gs.training.loss import photo_loss, torch_photo_loss
 from mono_hdr_gs.training.ssim import ssim_map
 from tests.scenes import PINHOLE, SRGB
 
-CURVE = SRGB.h2l_curve
+CURVE = SRGB.h2l_curve[::8].contiguous()  # in a finer table, float32 blurs how two knots share a gradient
 
 
 @pytest.mark.parametrize("size", [(1, 1), (7, 16), (40, 53), (600, 21)])

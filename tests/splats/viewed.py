@@ -58,7 +58,7 @@ def save(folder, run):
     if run.sources is None:
         storage.write_tensors(folder, run.step, run.gaussians, run.converters, torch.from_numpy(run.log_gains), {})
     else:
-        storage.write_recovered(folder, run)
+        storage.write_finished(folder, run)
     return folder
 
 
