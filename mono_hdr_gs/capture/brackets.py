@@ -20,6 +20,8 @@ from panorama_hdr.errors import InputError
 ExposureChoice = int | Literal["all", "middle"] | None  # "middle" takes one exposure only where there are brackets
 
 _SAMPLED = 5
+_MAX_IMBALANCE = 4
+_APART = 1.5  # a ratio of exposures
 _ONE_WAY, _FAR_APART = 0.95, 4  # the length of the mean heading, and a ratio of exposures
 _NUMBERED = re.compile(r"(.+)_(\d)\.\w+")
 
@@ -54,6 +56,12 @@ def brackets(views: Iterable[View]) -> list[list[View]]:
     return [[shots[level] for level in sorted(shots)] for shots in by_pose.values() if len(shots) > 1]
 
 
+def are_all_bracketed(views: Sequence[View]) -> bool:
+    """Whether every pose has exposures well apart. Numbered photos that do not may come from the cameras of a rig."""
+    spans = [(shots[0].mid_grey_cd_m2 or 0) / (shots[-1].mid_grey_cd_m2 or 1) for shots in brackets(views)]
+    return sum(span > _APART for span in spans) == len({view.world_to_camera for view in views})
+
+
 def sampled_brackets(views: Iterable[View], count: int) -> list[list[View]]:
     found = brackets(views)
     return found[:: max(1, -(-len(found) // count))]
@@ -67,7 +75,8 @@ def spread_brackets(views: Sequence[View]) -> list[list[View]]:
     facing_one_way = np.linalg.norm(np.mean([view.rotation[2] for view in views], axis=0)) > _ONE_WAY
     if not facing_one_way or len(by_level) > _SAMPLED or not 0 < _FAR_APART * min(by_level) <= max(by_level):
         return []
-    rounds = max(map(len, by_level.values()))
+    if (rounds := max(map(len, by_level.values()))) > _MAX_IMBALANCE * min(map(len, by_level.values())):
+        return []  # a few dark photos show only the lamps
     return [[photos[index % len(photos)] for photos in by_level.values()] for index in range(rounds)]
 
 

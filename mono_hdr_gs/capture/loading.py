@@ -8,7 +8,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mono_hdr_gs.capture.brackets import ExposureChoice, at_one_exposure, best_exposure, with_siblings
+from mono_hdr_gs.capture.brackets import (
+    ExposureChoice,
+    are_all_bracketed,
+    at_one_exposure,
+    best_exposure,
+    with_siblings,
+)
 from mono_hdr_gs.capture.cameras import Camera
 from mono_hdr_gs.capture.colmap import read_colmap
 from mono_hdr_gs.capture.exposure_table import EXPOSURES, read_exposure_table
@@ -77,19 +83,14 @@ def load_capture(
     root = scene if scene.is_dir() else scene.parent
     folder = photo_folder(root, images, poses.photo_folder)
     files = list_photos(folder)
-    posed = _matched(poses, folder, files, warn)
+    table = exposures or next(filter(Path.is_file, [child(root, EXPOSURES)] if scene.is_dir() else []), None)
+    posed = _matched(_with_brackets(poses, folder, files, table), folder, files, warn)
     held_out = set(files[::holdout]) if holdout else {name for name, photo in posed.items() if photo.is_test}
     _check_count(poses.source, len(posed.keys() - held_out))
     if holdout and not held_out & posed.keys():
         raise InputError(f"{folder}: --holdout {holdout} picks only photos that have no pose; choose another number")
 
-    if any(map(is_linear, posed)):
-        views, scale = _linear_views(folder, posed, held_out)
-    else:
-        cameras = dict[Camera, Camera]()
-        views = [_view(folder / n, n, posed[n], read_photo_header(folder / n), n in held_out, cameras) for n in posed]
-        table = exposures or next(filter(Path.is_file, [child(root, EXPOSURES)] if scene.is_dir() else []), None)
-        views, scale = _tabled(views, table, files) if table else _stated(views, posed)
+    views, scale = _views(folder, posed, held_out, table, files)
     views = at_one_exposure(views, exposure_index)
     training = [view for view in views if not view.held_out]
     _check_count(poses.source, len(training))
@@ -136,8 +137,7 @@ def _matched(poses: Poses, folder: Path, files: list[str], warn: Warn) -> dict[s
     if len(poses.photos) > MAX_PHOTOS:
         raise InputError(f"{poses.source}: {len(poses.photos):,} photos are over the limit of {MAX_PHOTOS:,}")
     index = NameIndex(files)
-    photos = poses.photos if poses.is_selection else with_siblings(poses.photos, files) or poses.photos
-    found = [(index.find(photo.name), photo) for photo in photos]
+    found = [(index.find(photo.name), photo) for photo in poses.photos]
     if shared := [name for name, count in Counter(name for name, _ in found).items() if name and count > 1]:
         rivals = some([photo.name for name, photo in found if name == shared[0]])
         raise InputError(f"{folder / shared[0]}: could be any of several photos in {poses.source}: {rivals}")
@@ -150,6 +150,23 @@ def _matched(poses: Poses, folder: Path, files: list[str], warn: Warn) -> dict[s
     if not poses.is_selection and (unposed := [name for name in files if name not in posed]):
         warn(f"Skipping photos that have no pose in {poses.source}: {some(unposed, 20)}")
     return posed
+
+
+def _with_brackets(poses: Poses, folder: Path, files: list[str], table: Path | None) -> Poses:
+    if poses.is_selection or not (photos := with_siblings(poses.photos, files)):
+        return poses
+    views, _ = _views(folder, {photo.name: photo for photo in photos}, set(), table, files)
+    return replace(poses, photos=photos) if are_all_bracketed(views) else poses
+
+
+def _views(
+    folder: Path, posed: dict[str, PosedPhoto], held_out: set[str], table: Path | None, files: list[str]
+) -> tuple[list[View], Scale]:
+    if any(map(is_linear, posed)):
+        return _linear_views(folder, posed, held_out)
+    cameras = dict[Camera, Camera]()
+    views = [_view(folder / n, n, posed[n], read_photo_header(folder / n), n in held_out, cameras) for n in posed]
+    return _tabled(views, table, files) if table else _stated(views, posed)
 
 
 def _linear_views(folder: Path, posed: dict[str, PosedPhoto], held_out: set[str]) -> tuple[list[View], Scale]:

@@ -9,7 +9,6 @@ from tyro.conf import arg
 
 import mono_hdr_gs as api
 from mono_hdr_gs.cli.arguments import Count, Device, PhotoName, RunFolder, Vector
-from panorama_hdr.command_line import format_lux
 from panorama_hdr.errors import InputError
 from panorama_hdr.progress import console_reporter
 
@@ -46,14 +45,8 @@ def lux(
 
 
 def describe_lux(reading: "SceneLux") -> str:
-    if reading.lower_bound:
-        return f"at least {format_lux(reading.lux_seen)} lx (calibration: {reading.calibration})"
-    return (
-        f"{format_lux(reading.lux)} lx (calibration: {reading.calibration})\n"
-        f"90% interval: {format_lux(reading.lux_low)} to {format_lux(reading.lux_high)} lx\n"
-        f"Measured {reading.measured_share:.0%}, inferred {reading.inferred_share:.0%}, "
-        f"never seen {reading.unseen_share:.0%}"
-    )
+    figure, *details = reading.in_words()
+    return "\n".join([f"{figure} (calibration: {reading.calibration})", *details])
 
 
 def grid(

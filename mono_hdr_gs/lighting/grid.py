@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mono_hdr_gs.lighting.batch import light_at_points
 from mono_hdr_gs.lighting.budget import mean_budget
-from mono_hdr_gs.lighting.illuminance import SceneLux, scene_readings
+from mono_hdr_gs.lighting.illuminance import MOSTLY_SEEN, SceneLux, scene_readings
 from mono_hdr_gs.lighting.probes import scene_origin
 from mono_hdr_gs.lighting.room import Room, find_room
 from mono_hdr_gs.lighting.work_plane import GridLayout, WorkPlane, lay_out, metre_in_scene
@@ -24,7 +24,6 @@ STATUS_MEANINGS: dict[Status, str] = {
     "outside": "outside the room",
     "unseen": "mostly unseen",
 }
-_MIN_COVERAGE = 0.5
 _MIN_CLEAR_VIEWS = 0.1  # of the photos that face a point; fewer than this are errors of depth
 # Gaussians this near are drawn as a haze that darkens the point. The second figure, in scene units, suits small scenes.
 _MIN_CLEARANCE_M, _MIN_CLEARANCE = 0.3, 0.12
@@ -117,7 +116,7 @@ def scene_grid(run: Run, layout: GridLayout, progress: Callable[[int, int], None
     for index, light in zip(in_air, lights, strict=True):
         if light.clearance < min(_MIN_CLEARANCE_M * metre, _MIN_CLEARANCE):
             statuses[index] = "blocked"
-        elif light.budget.coverage < _MIN_COVERAGE:
+        elif light.budget.coverage < MOSTLY_SEEN:
             statuses[index] = "unseen"
         else:
             budgets[index] = light.budget

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from mono_hdr_gs.lighting.budget import Budget, intervals, light_budget, uncertainty
 from mono_hdr_gs.scene.run import Calibration, Run
+from panorama_hdr.command_line import format_lux
 from panorama_hdr.errors import InputError
 
+MOSTLY_SEEN = 0.5  # of the hemisphere
 _EXIF_TOLERANCE = 0.25
 _FULL_COVERAGE = 0.9
 _NOTABLE_SHARE = 0.05
@@ -50,6 +52,17 @@ class SceneLux:
     position: tuple[float, ...]
     normal: tuple[float, ...]
     notes: tuple[str, ...]
+
+    def in_words(self) -> tuple[str, ...]:
+        """The figure, then its interval and its shares if it has them."""
+        if self.lower_bound:
+            return (f"at least {format_lux(self.lux_seen)} lx",)
+        return (
+            f"{'a guess of ' * (self.coverage < MOSTLY_SEEN)}{format_lux(self.lux)} lx",
+            f"90% interval: {format_lux(self.lux_low)} to {format_lux(self.lux_high)} lx",
+            f"Measured {self.measured_share:.0%}, inferred {self.inferred_share:.0%}, "
+            f"never seen {self.unseen_share:.0%}",
+        )
 
 
 def refuse_arbitrary(run: Run) -> None:

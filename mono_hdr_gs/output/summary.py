@@ -20,7 +20,6 @@ from mono_hdr_gs.output.views import render_view, view_gain
 from mono_hdr_gs.raster.devices import memory_errors_explained
 from mono_hdr_gs.raster.interface import Gaussians
 from mono_hdr_gs.scene.run import Run
-from panorama_hdr.command_line import format_lux
 from panorama_hdr.errors import InputError
 from panorama_hdr.false_colour import LuminanceScale, false_colour, format_level, legend
 from panorama_hdr.files.photos import upright, write_png
@@ -95,7 +94,7 @@ def summarise(run: Run, preview: Path | str | None = None) -> Summary:
         _psnr_line(run, scores),
         f"Scale: {_ARBITRARY if run.is_arbitrary else _SCALE_SOURCES[run.calibration]}",
         f"Dynamic range: {f'{stops:.1f} stops{span}' if seen.size else 'unknown, as seen from the middle'}",
-        *([f"Lux at the middle, facing up: {_lux_text(lux)}"] if lux else []),
+        *([f"Lux at the middle, facing up: {'. '.join(lux.in_words())}"] if lux else []),
     ]
     scale = LuminanceScale.around(seen)
     rows = [
@@ -146,15 +145,6 @@ def _psnr_line(run: Run, scores: list[float]) -> str:
     return (
         f"PSNR: {fmean(scores):.1f} dB on {len(scores)} of {len(survey.training_photos):,} training views; "
         "--holdout 8 scores unseen ones"
-    )
-
-
-def _lux_text(lux: SceneLux) -> str:
-    if lux.lower_bound:
-        return f"at least {format_lux(lux.lux_seen)} lx"
-    return (
-        f"{format_lux(lux.lux)} lx, 90% interval {format_lux(lux.lux_low)} to {format_lux(lux.lux_high)} "
-        f"({lux.inferred_share:.0%} inferred, {lux.unseen_share:.0%} never seen)"
     )
 
 

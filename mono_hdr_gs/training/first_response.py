@@ -16,7 +16,7 @@ from panorama_hdr.network.inference import estimate_response
 from panorama_hdr.network.model import load_network
 
 _PHOTOS, _MAX_PIXELS = 24, 100e6
-_FITTING_STEPS = 8
+_FITTING_STEPS, _MAX_CONTRAST_STOPS = 8, 2.0
 _TELLING_CODES = slice(20, 251)
 _NEAR_SRGB_STOPS, _FAR_FROM_SRGB_STOPS = 0.22, 0.34  # root mean square; the network errs by about the first
 
@@ -60,9 +60,13 @@ def _bracket_response(capture: Capture) -> np.ndarray | None:
         [[code_histogram(capture.read(view).values) for view in shots] for shots in sets[: _PHOTOS // 2]], axis=0
     )
     try:
-        return recover_response(histograms, gains)
+        with np.errstate(over="ignore"):  # such a curve is refused below
+            curve = recover_response(histograms, gains)
     except ValueError:  # the exposures are too far apart to share tones
         return None
+    # Automatic exposure evens out the stand-ins for a bracket, which reads as a curve that no camera has.
+    contrast = np.log2(curve[200] / curve[60] * srgb_to_linear(60 / 255) / srgb_to_linear(200 / 255))
+    return curve if capture.survey.best_mid_grey_cd_m2 or abs(contrast) < _MAX_CONTRAST_STOPS else None
 
 
 def _fitted(curve: np.ndarray) -> Tensor:

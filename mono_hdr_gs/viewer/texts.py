@@ -8,7 +8,6 @@ from mono_hdr_gs.lighting.illuminance import SceneLux
 from mono_hdr_gs.viewer.picking import Pick
 from mono_hdr_gs.viewer.pictures import CLIPPED_RGB, EMPTY_RGB, INFERRED_RGB, NOTABLE_SHARE
 from mono_hdr_gs.viewer.subjects import Subject
-from panorama_hdr.command_line import format_lux
 from panorama_hdr.false_colour import format_level
 
 _BLOCK = "margin:0 0.9em 0.6em;font-size:0.8em;line-height:1.4;overflow-wrap:anywhere"
@@ -65,14 +64,8 @@ def luminance(subject: Subject, picked: Pick) -> str:
 
 
 def lux(subject: Subject, reading: SceneLux) -> str:
-    if reading.lower_bound:
-        head = figure(f"at least {format_lux(reading.lux_seen)} lx")
-    else:
-        interval = f"90% interval {format_lux(reading.lux_low)} to {format_lux(reading.lux_high)}"
-        head = figure(f"{format_lux(reading.lux)} lx", interval) + note(
-            f"Measured {reading.measured_share:.0%}, inferred {reading.inferred_share:.0%}, "
-            f"never seen {reading.unseen_share:.0%}."
-        )
+    words = reading.in_words()
+    head = figure(*words[:2]) + "".join(map(note, words[2:]))
     return head + note(" ".join(reading.notes)) + _step(subject)
 
 

@@ -18,8 +18,11 @@ from mono_hdr_gs.capture.poses import PosedPhoto
 from mono_hdr_gs.demo import CAPTURE
 from mono_hdr_gs.metrics import Lpips
 from mono_hdr_gs.posing.triangulation import triangulated
+from mono_hdr_gs.scene.converters import Converters
+from mono_hdr_gs.training.first_response import first_response
 from panorama_hdr import HdrImage, write_hdr
 from tests import scenes
+from tests.splats import replicas
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +70,23 @@ def test_holding_out_part_of_a_bracket_is_pointed_out(bracketed):
 )
 def test_only_a_complete_pattern_of_names_lends_poses(posed, files, count):
     assert len(with_siblings([PosedPhoto(name, scenes.PINHOLE, np.eye(3, 4)) for name in posed], files) or ()) == count
+
+
+def test_numbered_photos_at_one_exposure_are_not_a_bracket(bracketed, tmp_path):
+    (tmp_path / "same.csv").write_text("photo,shutter\n*,1/50\n")
+    notes = []
+    assert len(load_capture(bracketed, None, notes.append, exposures=tmp_path / "same.csv").survey.views) == 32
+    assert "no pose" in notes[0]
+
+
+def test_automatic_exposure_is_not_taken_for_a_bracket(tmp_path):
+    """The photos all look alike, whatever exposure they state."""
+    scene = replicas.released_synthetic(tmp_path)
+    honest = Converters.from_parameters(first_response(load_capture(scene, None, print))).mid_grey
+    for pose in range(18):
+        replicas.write_bracket(scene / f"train/r_{pose}_{{}}.png", 2 * pose, [2] * 5)
+    evened = Converters.from_parameters(first_response(load_capture(scene, None, print))).mid_grey
+    assert honest < 0.03 and 0.08 < evened < 0.3
 
 
 def test_poses_without_points_get_them_from_the_photos():

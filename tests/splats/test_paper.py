@@ -12,8 +12,11 @@ from torch.nn.functional import linear, softplus
 import mono_hdr_gs
 from mono_hdr_gs.capture.loading import load_capture
 from mono_hdr_gs.compiled.perceptron import perceptron, torch_perceptron
+from mono_hdr_gs.raster.field import lookups, volume
 from mono_hdr_gs.raster.scenes import draw
 from mono_hdr_gs.scene.paper_converters import H2L_SHAPE, L2H_SHAPE, L2H_SIZE, PaperConverters
+from mono_hdr_gs.training import field_trainer
+from mono_hdr_gs.training.adam import torch_adam_step
 from mono_hdr_gs.training.paper_fit import PaperFit, start_networks
 from mono_hdr_gs.training.recipe import load_recipe
 from panorama_hdr import HdrImage, read_hdr, write_hdr
@@ -143,6 +146,16 @@ def test_ctrl_c_then_resume_gives_the_uninterrupted_result(capture, truth, tmp_p
     resumed, whole = (load_file(tmp_path / name / "scene.safetensors") for name in ("run", "whole"))
     assert "truth_fit" in whole
     torch.testing.assert_close(resumed, whole, atol=0, rtol=0)
+
+
+def test_a_field_learns_as_well_through_the_operations_that_cuda_uses(capture, tmp_path, monkeypatch):
+    options = {"settings": "field_cells = 24\nfield_rays = 256\n", "steps": 120, "device": "cpu"}
+    compiled = mono_hdr_gs.evaluate_run(train(capture, tmp_path / "kernels", "paper-nerf", **options)).ldr_psnr
+    monkeypatch.setattr(volume, "march", torch.no_grad()(lookups.torch_march))
+    monkeypatch.setattr(volume, "field_outputs", lookups.torch_field_outputs)
+    monkeypatch.setattr(field_trainer, "adam_step", torch_adam_step)
+    plain = mono_hdr_gs.evaluate_run(train(capture, tmp_path / "torch", "paper-nerf", **options)).ldr_psnr
+    assert 17 < compiled == pytest.approx(plain, abs=0.3)
 
 
 def test_training_reads_no_truth_for_held_out_views_and_names_what_it_lacks(capture, truth, tmp_path):

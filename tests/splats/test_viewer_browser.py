@@ -176,7 +176,7 @@ def test_probing_and_recording(tmp_path, visit, command, monkeypatch):
         user.press("Next")
         user.sees((RIGHT, LEFT_CODE))  # while the lux is held up
         release.set()
-        lux, low, high = map(float, user.reads(r"([\d.]+) lx 90% interval ([\d.]+) to ([\d.]+)").groups())
+        lux, low, high = map(float, user.reads(r"([\d.]+) lx 90% interval: ([\d.]+) to ([\d.]+)").groups())
         lamp = np.pi * np.sin(np.radians(viewed.LAMP_DEG)) ** 2 * viewed.LAMP[1] * (viewed.LAMP_CD_M2 - 12.5)
         assert low < lux < high
         assert lux == pytest.approx(np.pi * 12.5 + lamp, rel=0.05)

@@ -20,6 +20,8 @@ from mono_hdr_gs.raster.field.interface import (
     contracted,
 )
 
+_SAMPLES_AT_ONCE = 2**19  # about 0.6 GB
+
 
 def field_outputs(field: Field, places: Tensor) -> Tensor:
     """[OUTPUTS, S] at contracted `places` [3, S]. Differentiable in the field."""
@@ -56,7 +58,8 @@ def torch_march(field: Field, rays: Rays) -> tuple[Tensor, Tensor]:
     x, y, z = ((places + 1) * (0.5 * side)).clamp(0, side - 1).long()
     ray, step = field.occupancy[x, y, z].nonzero(as_tuple=True)
     thickness = torch.zeros_like(places[0])
-    densities = torch_field_outputs(field, places[:, ray, step])[0].clamp(max=MAX_LOG_DENSITY).exp()
+    logs = [torch_field_outputs(field, part)[0].clone() for part in places[:, ray, step].split(_SAMPLES_AT_ONCE, 1)]
+    densities = torch.cat(logs).clamp(max=MAX_LOG_DENSITY).exp()
     thickness[ray, step] = (densities * lengths[step]).clamp(max=MAX_OPTICAL_DEPTH + 1)
     thickness *= thickness > MIN_OPTICAL_DEPTH
     ray, step = ((thickness > 0) & (thickness.cumsum(1) - thickness < MAX_OPTICAL_DEPTH)).nonzero(as_tuple=True)
