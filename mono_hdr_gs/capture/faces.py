@@ -75,7 +75,7 @@ def face_map(camera: Camera, face: Face) -> PixelMap:
 def assemble(camera: Camera, pictures: list[NDArray[np.float32]]) -> NDArray[np.float32]:
     """The photo's own grid, from a picture of each face at any whole magnification. It is black beyond the lens."""
     sides, places = _photo_map(camera)
-    photo = np.zeros((camera.height, camera.width, 3), np.float32)
+    photo = np.zeros((camera.height, camera.width, pictures[0].shape[2]), np.float32)
     for face, picture in zip(faces_of(camera), pictures, strict=True):
         source = places * (len(picture) // face.camera.height) - 0.5
         warped = cv2.remap(picture, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

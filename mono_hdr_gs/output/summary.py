@@ -27,7 +27,7 @@ from panorama_hdr.photometry.luminance import EFFICACY, luminance_cd_m2
 
 PREVIEW = "preview.png"
 _VIEWS, _MAX_VIEW_PX, _MAX_PHOTO_PIXELS = 3, 1024, 30e6  # the last is in all, as decoding would take the longest
-_PANORAMA_PX = 676
+_MAX_FIELD_PX, _PANORAMA_PX = 400, 676
 _STOPS = (-6, -4, -2, 0, 2)
 _DARKEST_SHARE = 0.01
 _MAX_PSNR = 100.0
@@ -117,7 +117,8 @@ def _few_views(views: tuple[View, ...]) -> list[View]:
 
 def _compare(run: Run, view: View) -> _Comparison:
     """As in `eval`, pixels that a mask hides count as correct."""
-    rendered, folder = render_view(run, view, max_px=_MAX_VIEW_PX), Path(run.photo_folder)
+    max_px = _MAX_VIEW_PX if isinstance(run.scene, Gaussians) else _MAX_FIELD_PX
+    rendered, folder = render_view(run, view, max_px=max_px), Path(run.photo_folder)
     shown, size = upright(rendered.ldr, view.orientation), rendered.ldr.shape[1::-1]
     try:
         pixels = read_pixels(folder / view.name, (find_masks(folder.parent, folder, [view.name]) or {}).get(view.name))

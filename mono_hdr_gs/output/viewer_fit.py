@@ -54,7 +54,8 @@ class _OwnViews:
         if run.has_vignetting:
             gain = gain * run.physical.falloff(camera)
         return np.pad(
-            run.converters.photograph(run.draw_recorded(camera).image.cpu().numpy(), gain), ((0, 1), (0, 0), (0, 0))
+            run.converters.photograph(run.draw_recorded(camera).image[-3:].cpu().numpy(), gain),
+            ((0, 1), (0, 0), (0, 0)),
         )
 
 

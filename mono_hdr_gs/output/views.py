@@ -16,8 +16,7 @@ from mono_hdr_gs.capture.faces import assemble
 from mono_hdr_gs.capture.survey import View
 from mono_hdr_gs.output.depth import depth_planes, with_depth
 from mono_hdr_gs.output.lenses import with_projection
-from mono_hdr_gs.raster.interface import Frame, Pinhole
-from mono_hdr_gs.scene.converters import Converters
+from mono_hdr_gs.raster.interface import Frame, Gaussians, Pinhole
 from mono_hdr_gs.scene.run import Run
 from panorama_hdr.errors import InputError
 from panorama_hdr.files.hdr import HdrImage
@@ -57,14 +56,12 @@ def render_view(
         max_px: Shrinks the picture until its longer side is at most this.
     """
     gain, grid = view_gain(run, view, ev), grid_camera(view, max_px)
-    radiance = on_view_grid(run, view, run.draw, max_px)
+    drawn = on_view_grid(run, view, run.draw_recorded, max_px)
     if run.has_vignetting and view in run.survey.views:
         falloff = run.physical.falloff(grid.pinhole)
         gain = gain * (_distorted(falloff, grid, 1) if grid.is_distorted else falloff)[..., None]
-    recorded = (
-        radiance if isinstance(run.converters, Converters) else on_view_grid(run, view, run.draw_recorded, max_px)
-    )
-    ldr = run.converters.photograph(recorded, gain)
+    ldr = run.converters.photograph(drawn[..., -3:], gain)
+    radiance = np.ascontiguousarray(drawn[..., :3])
     radiance *= run.radiance_scale
     radiance, ldr = (as_stored(picture, view.turned_by) for picture in (radiance, ldr))
     hdr = HdrImage(radiance, run.calibration != "relative", "perspective", attributes={"calibration": run.calibration})
@@ -80,13 +77,14 @@ def render_view(
 def on_view_grid(
     run: Run, view: View, draw: Callable[[Pinhole], Frame], max_px: int | None = None, sharp: bool = True
 ) -> NDArray[np.float32]:
-    """What `draw` shows, as [H, W, 3] on the grid of the view's camera. `as_stored` turns that to the photo's."""
+    """What `draw` shows, as [H, W, C] on the grid of the view's camera. `as_stored` turns that to the photo's."""
     grid, pictures = grid_camera(view, max_px), []
+    sharp &= grid.is_distorted and isinstance(run.scene, Gaussians)  # a field is too slow, and no finer than a pixel
     # A new view has no blur of its own to have been trained under, so it takes that of a typical photo.
     trained = next(iter(view.faces().values())) if view in run.survey.views else None
     for face in replace(view, camera=grid).faces().values():
         # Sharper filters would ring around lamps, so the bilinear warp is given finer pixels instead.
-        magnification = math.ceil(2 / face.camera.excess_over(run.max_photo_px)) if sharp and grid.is_distorted else 1
+        magnification = math.ceil(2 / face.camera.excess_over(run.max_photo_px)) if sharp else 1
         camera = run.survey.pinhole(face)
         camera = camera.resized(camera.width * magnification, camera.height * magnification)
         image = draw(run.as_trained(camera, face if trained and grid is view.camera else trained)).image

@@ -86,10 +86,6 @@ class PaperConverters:
         d, b = perceptron(compressed.flatten(1), self.weights[L2H_SIZE:].view(H2L_SHAPE)).chunk(2)
         return (b if self.plain else d.relu() + b.tanh()).sigmoid().view_as(compressed)
 
-    @staticmethod
-    def ldr(colours: Tensor) -> Tensor:
-        return colours
-
     def photograph(self, light: NDArray[np.float32], gain: float | NDArray[np.float32]) -> NDArray[np.uint8]:
         """The method knows one exposure and no response, so any other assumes sRGB."""
         return Converters.srgb().photograph(light, gain)

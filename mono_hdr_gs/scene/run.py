@@ -5,6 +5,7 @@ from statistics import median
 from typing import Literal
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from mono_hdr_gs.capture.survey import Survey, View
@@ -74,11 +75,15 @@ class Run:
         return draw(self.scene, self.converters.l2h, camera)
 
     def draw_recorded(self, camera: Pinhole) -> Frame:
-        """What `converters.photograph` turns into the LDR picture. The paper's method blends LDR colour for it."""
+        """The radiance, and as the last three channels the light that `converters.photograph` makes the LDR picture of.
+
+        With the physical converters these are the same three. The paper's method blends LDR colour for its picture.
+        """
         if isinstance(self.converters, Converters):
             return self.draw(camera)
-        frame = draw(self.scene, self.converters.ldr, camera)
-        return replace(frame, image=Converters.srgb().to(frame.image.device).l2h(frame.image.clamp(max=1)))
+        frame = draw(self.scene, lambda colours: torch.cat([self.converters.l2h(colours), colours]), camera)
+        frame.image[3:] = Converters.srgb().to(frame.image.device).l2h(frame.image[3:].clamp(max=1))
+        return frame
 
     @property
     def has_vignetting(self) -> bool:

@@ -38,7 +38,7 @@ class FieldState:
     moments: dict[str, Tensor]  # [2, ...] for each of `LEARNED`
     networks: Tensor  # as in `TrainingState`
     nearness: Tensor
-    possible: Tensor  # [G, G, G] 0 where stereo saw through the air
+    possible: Tensor  # [G, G, G] 0 where stereo saw through the air, or no photo looked
 
     @classmethod
     def start(cls, seeds: TrainingState, cameras: Sequence[Pinhole], up: Vector3, recipe: Recipe) -> "FieldState":
@@ -53,7 +53,8 @@ class FieldState:
         field = field.map(lambda tensor: tensor.to(seeds.gaussians.device))
         points = torch.linalg.solve(field.to_box[:, :3], expanded(_cell_centres(field)) - field.to_box[:, 3:])
         air = torch.cat([floating(part, cameras, seeds.nearness) for part in points.split(_POINTS_AT_ONCE, 1)])
-        field = replace(field, occupancy=_widened((~air).view_as(field.occupancy)))
+        possible = ~air & torch.from_numpy(_framed(points.T.cpu().numpy(), cameras)).to(air.device)
+        field = replace(field, occupancy=_widened(possible.view_as(field.occupancy)))
         return cls(0, field, _no_moments(field), seeds.networks, seeds.nearness, field.occupancy.clone())
 
     @classmethod
@@ -109,6 +110,14 @@ def _cell_centres(field: Field) -> Tensor:
     side = len(field.occupancy)
     centres = (torch.arange(side, device=field.device) + 0.5) * (2 / side) - 1
     return torch.cartesian_prod(centres, centres, centres).T.contiguous()
+
+
+def _framed(points: NDArray, cameras: Sequence[Pinhole]) -> NDArray[np.bool_]:
+    """Whether each point [N, 3] is in some photo. Elsewhere nothing would clear the fog, which is slow to draw."""
+    framed = np.zeros(len(points), bool)
+    for index in stereo_views(len(cameras)):
+        framed[~framed] = cameras[index].project(points[~framed])[1]
+    return framed
 
 
 def _widened(cells: Tensor) -> Tensor:

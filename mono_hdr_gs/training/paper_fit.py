@@ -100,4 +100,4 @@ class PaperFit:
         self.update_networks(gradients["networks"], shot.step)
 
     def green_codes(self, gaussians: Gaussians, view: int, camera: Pinhole) -> np.ndarray:
-        return 255 * draw(gaussians, PaperConverters.ldr, camera).image[1].cpu().numpy()
+        return 255 * draw(gaussians, lambda colours: colours, camera).image[1].cpu().numpy()
