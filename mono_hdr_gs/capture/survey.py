@@ -116,6 +116,11 @@ class Survey:
         stops = [abs(math.log(self.exif_gain(view) or 1)) for view in self.training_views]
         return [sorted(group, key=stops.__getitem__) for group in groups.values()]
 
+    @property
+    def best_photos(self) -> list[View]:
+        """The training photos, without the other shots of each bracket."""
+        return [self.training_photos[n] for n in dict.fromkeys(self.parts[g[0]].photo for g in self.shared_poses)]
+
     @cached_property
     def first_parts(self) -> dict[View, int]:
         """For each training photo and training view, its first place in `training_views`."""

@@ -97,20 +97,16 @@ def train(
         for reading in readings:
             meter_pose(capture.survey, reading)
         recipe = load_recipe(capture.survey, preset or "default", settings, steps)
-        resuming = manifest is not None
         if manifest:
             asked = recipe if preset or config else None
             recipe = _resumed_recipe(folder, manifest, capture.survey, asked, steps)
             capture = replace(capture, survey=manifest.survey)
+            if hdr_truth and not manifest.truth_folder:
+                raise InputError(f"{folder}: cannot resume with --hdr-truth, as it was started without")
         else:
             manifest = Manifest(str(scene.resolve()), holdout, asdict(recipe), capture.survey, exposure_index=choice)
-            photos, inside = capture.photo_folder.resolve(), folder.resolve()
-            manifest = replace(
-                manifest, photo_folder=str(photos.relative_to(inside) if inside in photos.parents else photos)
-            )
+            manifest = replace(manifest, photo_folder=_relative_if_inside(capture.photo_folder, folder))
         if hdr_truth:
-            if resuming and not manifest.truth_folder:
-                raise InputError(f"{folder}: cannot resume with --hdr-truth, as it was started without")
             manifest = replace(manifest, truth_folder=str(Path(hdr_truth).resolve()))
         if readings and recipe.converters != "physical" and not manifest.truth_folder:
             raise InputError(f"{meters}: without --hdr-truth the paper's HDR is arbitrary, so no reading can scale it")
@@ -125,6 +121,11 @@ def train(
         if readings and not apply_readings(folder, readings, target):
             _log.warning(f"{meters}: no reading could be used")
         return storage.read_run(folder, target)
+
+
+def _relative_if_inside(photos: Path, run: Path) -> str:
+    photos, run = photos.resolve(), run.resolve()
+    return str(photos.relative_to(run) if run in photos.parents else photos)
 
 
 def _check_folder(folder: Path, resume: bool) -> bool:

@@ -19,8 +19,7 @@ _MIN_POINTS = 30
 
 def triangulated(capture: Capture) -> Capture:
     """The capture with points where features of neighbouring training photos meet, if enough do."""
-    survey = capture.survey
-    photos = [survey.training_photos[n] for n in dict.fromkeys(survey.parts[g[0]].photo for g in survey.shared_poses)]
+    survey, photos = capture.survey, capture.survey.best_photos
     photos = photos[:: -(-len(photos) // _MAX_PHOTOS)]
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         features = list(pool.map(lambda view: _features(capture, view), photos))

@@ -70,9 +70,8 @@ class CameraFit:
         for view, photo in shot.photos.items():
             gain = self._gains[view]
             if self._unknown[view]:
-                gain = learned.setdefault(
-                    f"balance {view}", self._state.balance[0, view].clone().requires_grad_()
-                ).exp()
+                learned[f"balance {view}"] = self._state.balance[0, view].clone().requires_grad_()
+                gain = learned[f"balance {view}"].exp()
             darkness = (self._stated[lead] or 1) / (self._stated[view] or self._stated[lead] or 1)
             if darkness > _MUCH_DARKER:
                 photo[3] |= OUTSIDE * (photo[:3].amax(0) < _NOISY_CODE).byte()

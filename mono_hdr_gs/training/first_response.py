@@ -27,7 +27,7 @@ def first_response(capture: Capture) -> Tensor:
         return torch.zeros(SHAPE_TERMS + 1)
     if (curve := _bracket_response(capture)) is not None:
         return _fitted(curve)
-    views, network = capture.survey.training_photos, load_network()
+    views, network = capture.survey.best_photos, load_network()
     count = min(len(views), _PHOTOS, 4 + int(_MAX_PIXELS / (views[0].camera.width * views[0].camera.height)))
     chosen = (views[index] for index in np.linspace(0, len(views) - 1, count).round().astype(int))
     photos = map(capture.read, chosen)
@@ -48,17 +48,14 @@ def response_parameters(curve: np.ndarray) -> Tensor:
 
 def _bracket_response(capture: Capture) -> np.ndarray | None:
     """From the pooled photos of the brackets that have the commonest set of exposures."""
-    photos, by_gains = capture.survey.training_photos, defaultdict(list)
-    for shots in (
-        sampled_brackets(photos, _PHOTOS // 2) if capture.survey.best_mid_grey_cd_m2 else spread_brackets(photos)
-    ):
-        by_gains[tuple(capture.survey.exif_gain(view) or 1 for view in shots)].append(shots)
+    survey, by_gains, count = capture.survey, defaultdict(list), _PHOTOS // 2
+    photos = survey.training_photos
+    for shots in sampled_brackets(photos, count) if survey.best_mid_grey_cd_m2 else spread_brackets(photos)[:count]:
+        by_gains[tuple(survey.exif_gain(view) or 1 for view in shots)].append(shots)
     if not by_gains:
         return None
     gains, sets = max(by_gains.items(), key=lambda item: len(item[1]))
-    histograms = np.sum(
-        [[code_histogram(capture.read(view).values) for view in shots] for shots in sets[: _PHOTOS // 2]], axis=0
-    )
+    histograms = np.sum([[code_histogram(capture.read(view).values) for view in shots] for shots in sets], axis=0)
     try:
         with np.errstate(over="ignore"):  # such a curve is refused below
             curve = recover_response(histograms, gains)
@@ -66,7 +63,7 @@ def _bracket_response(capture: Capture) -> np.ndarray | None:
         return None
     # Automatic exposure evens out the stand-ins for a bracket, which reads as a curve that no camera has.
     contrast = np.log2(curve[200] / curve[60] * srgb_to_linear(60 / 255) / srgb_to_linear(200 / 255))
-    return curve if capture.survey.best_mid_grey_cd_m2 or abs(contrast) < _MAX_CONTRAST_STOPS else None
+    return curve if survey.best_mid_grey_cd_m2 or abs(contrast) < _MAX_CONTRAST_STOPS else None
 
 
 def _fitted(curve: np.ndarray) -> Tensor:
@@ -78,14 +75,8 @@ def _fitted(curve: np.ndarray) -> Tensor:
         logs = apply_curve(Converters.from_parameters(values).inverse_response, codes).log() - wanted
         return logs - logs.mean()
 
+    nudges = 0.01 * torch.eye(len(parameters))
     for _ in range(_FITTING_STEPS):
-        slopes = (
-            torch.stack(
-                [misses(parameters + 0.01 * nudge) - misses(parameters) for nudge in torch.eye(len(parameters))]
-            )
-            / 0.01
-        )
-        parameters -= torch.linalg.solve(
-            slopes @ slopes.T + 1e-3 * torch.eye(len(parameters)), slopes @ misses(parameters)
-        )
+        slopes = (torch.stack([misses(parameters + nudge) for nudge in nudges]) - misses(parameters)) / 0.01
+        parameters -= torch.linalg.solve(slopes @ slopes.T + 0.1 * nudges, slopes @ misses(parameters))
     return parameters

@@ -15,6 +15,7 @@ Part = Literal["commands", "photos", "pixels", "gaussians"]
 
 _OUTPUTS = (
     ("render", "", ("--views", "test")),
+    ("render --views orbit", ".mp4", ()),
     ("panorama", ".exr", ("--width", 4096)),
     ("lux", None, ()),
     ("export", ".ply", ()),
@@ -26,7 +27,7 @@ def benchmark(
     scene: Path,
     /,
     parts: tuple[Part, ...] = ("commands",),
-    preset: Literal["fast", "default", "quality"] = "default",
+    preset: Literal["fast", "default", "quality", "paper"] = "default",
     device: Literal["cpu", "cuda"] | None = None,
 ) -> None:
     """Benchmark mono-hdr-gs. Kernels are compiled before the clock starts. Needs Linux or macOS.
@@ -57,6 +58,8 @@ def _rows(scene: Path, folder: Path, parts: tuple[Part, ...], preset: str, devic
 
     def outputs(label: str, source: Path) -> Iterator[list[str]]:
         for name, suffix, extra in _OUTPUTS:
+            if (name == "lux" and preset == "paper") or (suffix == ".mp4" and label):
+                continue
             out = ["--out", folder / f"output{suffix}"] if suffix is not None else []
             cost = run_command(*name.split(), source, *extra, *out, *options)
             api = in_fresh_process("jobs.output", name, source, folder, device)

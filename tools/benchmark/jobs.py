@@ -9,6 +9,7 @@ import torch
 from mono_hdr_gs import evaluate_run, export_ply, load_run, measure_lux, render_panorama, render_view, render_views
 from mono_hdr_gs import train as train_run
 from mono_hdr_gs.raster.devices import DeviceName, rasterise
+from mono_hdr_gs.scene.converters import Converters
 from mono_hdr_gs.training.loss import photo_loss
 from panorama_hdr import write_hdr
 
@@ -36,6 +37,7 @@ def output(name: str, folder: Path, scratch: Path, device: DeviceName) -> Callab
     render_view(run, run.survey.views[0])
     calls: dict[str, Callable[[], object]] = {
         "render": lambda: render_views(run, "test", scratch / "output"),
+        "render --views orbit": lambda: render_views(run, "orbit", scratch / "output.mp4"),
         "panorama": lambda: write_hdr(scratch / "output.exr", render_panorama(run, width=4096)),
         "lux": lambda: measure_lux(run),
         "export": lambda: export_ply(run, scratch / "output.ply"),
@@ -48,18 +50,19 @@ def speeds(folder: Path, device: DeviceName) -> str:
     """Drawing alone: HDR frames a second, a frame with its loss and gradients, and a panorama before it is written."""
     run = load_run(folder, device)
     cameras = [run.survey.pinhole(view) for view in run.survey.test_views]
+    converters = Converters.srgb().to(run.gaussians.device)
     learning = run.gaussians.map(lambda tensor: tensor.detach().requires_grad_())
 
     def draw() -> None:
         for camera in cameras:
-            rasterise(run.gaussians, run.physical.l2h, camera)
+            run.draw(camera)
 
     def differentiate() -> None:
         for camera in cameras:
             black = torch.zeros(4, camera.height, camera.width, dtype=torch.uint8, device=run.gaussians.device)
-            image = rasterise(learning, run.physical.l2h, camera).image
+            image = rasterise(learning, converters.l2h, camera).image
             lens = image.new_ones(3), image.new_zeros(()), camera
-            torch.autograd.grad(photo_loss(image, run.physical.h2l_curve, *lens, black, 0.2), learning.means)
+            torch.autograd.grad(photo_loss(image, converters.h2l_curve, *lens, black, 0.2), learning.means)
 
     frame_s, gradient_s = (_mean_seconds(job) / len(cameras) for job in (draw, differentiate))
     panorama_s = _mean_seconds(lambda: render_panorama(run, width=4096))
