@@ -11,6 +11,8 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,7 @@ Floats = NDArray[np.float32]
 Integers = NDArray[np.integer]
 Vector = Any  # `Lanes` in a kernel's annotations
 
+_kernel_threads = ContextVar("kernel_threads", default=0)
 _njit: Callable[..., Any] = numba.njit  # whose annotations omit the options that save compile time
 
 inlined = _njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
@@ -76,11 +79,27 @@ def _workers(process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "mono-hdr-gs")
 
 
+@contextmanager
+def kernels_keep_the_cores() -> Iterator[None]:
+    """Runs torch's own operations on one thread, for loops that alternate them with kernels.
+
+    Otherwise torch's threads spin on the cores that the next kernel needs, and its sums depend on their number.
+    """
+    count = torch.get_num_threads()
+    token = _kernel_threads.set(count)
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(count)
+        _kernel_threads.reset(token)
+
+
 def run_parallel(function: Callable[..., None], *arguments: Any) -> None:
     """Runs a parallel kernel on as many threads as torch uses."""
     tickets = np.zeros(1, np.int64)
-    pool = _workers(os.getpid())
-    helpers = [pool.submit(function, tickets, *arguments) for _ in range(torch.get_num_threads() - 1)]
+    pool, threads = _workers(os.getpid()), _kernel_threads.get() or torch.get_num_threads()
+    helpers = [pool.submit(function, tickets, *arguments) for _ in range(threads - 1)]
     function(tickets, *arguments)
     for helper in helpers:
         if not helper.cancel():

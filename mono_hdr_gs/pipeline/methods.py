@@ -1,5 +1,6 @@
 """Putting together the trainer that a recipe names, and finishing what it trained."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import torch
 from mono_hdr_gs.capture.loading import Capture
 from mono_hdr_gs.capture.pixels import PhotoStore
 from mono_hdr_gs.capture.truth import TruthStore
+from mono_hdr_gs.compiled.kernels import kernels_keep_the_cores
 from mono_hdr_gs.recovery.recover import recover_light
 from mono_hdr_gs.scene import storage
 from mono_hdr_gs.training.camera_fit import CameraFit
@@ -42,8 +44,7 @@ class Job:
 
     def run(self) -> None:
         if not self._is_started or storage.read_run(self.folder, torch.device("cpu")).step < self.recipe.steps:
-            trainer = self._field_trainer if self.recipe.scene == "field" else self._gaussian_trainer
-            run_steps(trainer(), self.folder, self.report)
+            self._train()
         factors, run = self.recipe.shrink_factors, storage.read_run(self.folder, self.device)
         self.photos.cameras, largest = level_cameras(run.survey, self.recipe), factors.index(min(factors))
         if self.recipe.converters == "physical":
@@ -51,6 +52,11 @@ class Job:
         elif self.truth:
             run = scaled_to_truth(run, self.photos, self.truth, largest)
         storage.write_finished(self.folder, run)
+
+    def _train(self) -> None:
+        trainer = self._field_trainer() if self.recipe.scene == "field" else self._gaussian_trainer()
+        with nullcontext() if self.recipe.converters == "physical" else kernels_keep_the_cores():
+            run_steps(trainer, self.folder, self.report)
 
     @property
     def _is_started(self) -> bool:
