@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 
@@ -9,6 +10,9 @@ import panorama_hdr.cli
 from mono_hdr_gs import cli
 from mono_hdr_gs.raster.devices import choose_device
 from tests import scenes
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # the CUDA kernels then run on NumPy
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]

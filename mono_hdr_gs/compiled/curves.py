@@ -8,14 +8,15 @@ from mono_hdr_gs.compiled.memory import gather, store
 
 
 def apply_curve(table: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-    """The curve at `x`, differentiable in both.
+    """The curve at `x`, differentiable in both. Several curves [C, knots] each apply to their own row of `x`.
 
     >>> apply_curve(torch.tensor([0.0, 1.0, 4.0]), torch.tensor([0.25, 0.75, 1.5])).tolist()
     [0.5, 2.5, 7.0]
     """
-    position = x * (len(table) - 1)
-    knot = position.detach().nan_to_num().clamp(0, len(table) - 2).int()
-    low, rise = (values.index_select(0, knot.flatten()).view_as(x) for values in (table, table.diff()))
+    position = x * (table.shape[-1] - 1)
+    knot = position.detach().nan_to_num().clamp_(0, table.shape[-1] - 2).long()
+    rows = knot.reshape(*table.shape[:-1], -1)
+    low, rise = (values.gather(-1, rows).view_as(x) for values in (table, table.diff()))
     return torch.addcmul(low, position - knot, rise)
 
 

@@ -21,12 +21,13 @@ import numba
 import numpy as np
 import torch
 from numba import types
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mono_hdr_gs.compiled.lanes import intrinsic
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.integer]
+Map = Callable[..., Iterator[Any]]
 Vector = Any  # `Lanes` in a kernel's annotations
 
 _kernel_threads = ContextVar("kernel_threads", default=0)
@@ -95,6 +96,13 @@ def kernels_keep_the_cores() -> Iterator[None]:
         _kernel_threads.reset(token)
 
 
+@contextmanager
+def one_core_each(most: int) -> Iterator[Map]:
+    """A `map` for jobs that each keep to one core, which leaves none idle between their kernels."""
+    with ThreadPoolExecutor(min(most, torch.get_num_threads())) as pool, kernels_keep_the_cores():
+        yield pool.map
+
+
 def run_parallel(function: Callable[..., None], *arguments: Any) -> None:
     """Runs a parallel kernel on as many threads as torch uses."""
     tickets = np.zeros(1, np.int64)
@@ -109,6 +117,11 @@ def run_parallel(function: Callable[..., None], *arguments: Any) -> None:
 def as_array(tensor: torch.Tensor) -> NDArray[Any]:
     """A CPU tensor's memory as a C-contiguous array."""
     return tensor.detach().contiguous().numpy()
+
+
+def beside(tensor: torch.Tensor, values: ArrayLike) -> torch.Tensor:
+    """A few `values` as floats on the tensor's device. Unlike `new_tensor`, it does not wait for a card to be idle."""
+    return torch.from_numpy(np.array(values, np.float32, order="C")).to(tensor.device, non_blocking=True)
 
 
 def aligned_empty(*shape: int) -> Floats:

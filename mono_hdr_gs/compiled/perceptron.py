@@ -18,14 +18,20 @@ _PITCH = _BLOCK + WIDTH  # keeps the rows from competing for the same cache sets
 
 def perceptron(inputs: Tensor, weights: Tensor) -> Tensor:
     """[O, P] from `inputs` [I, P]. Row h of `weights` [H + 1, I + 1 + O] has hidden unit h's weights on the inputs,
-    its bias, and its weights in the outputs. The last row ends with the outputs' biases."""
-    if inputs.device.type == "cpu" and len(inputs) == 3 and weights.shape[1] == 10:
+    its bias, and its weights in the outputs. The last row ends with the outputs' biases.
+
+    Leading axes, if any, are a batch of separate networks.
+    """
+    if inputs.is_cuda:
+        from mono_hdr_gs.compiled.perceptron_cuda import CudaPerceptron
+
+        return CudaPerceptron.apply(inputs, weights)
+    if inputs.shape[:-1] == (3,) and weights.shape[1] == 10:
         return _Fused.apply(inputs, weights)
     return torch_perceptron(inputs, weights)
 
 
 def torch_perceptron(inputs: Tensor, weights: Tensor) -> Tensor:
-    """Leading axes, if any, are a batch of separate networks."""
     incoming, bias, outgoing = weights.tensor_split([inputs.shape[-2], inputs.shape[-2] + 1], dim=-1)
     hidden = (incoming[..., :-1, :] @ inputs).add_(bias[..., :-1, :]).relu_()
     return outgoing[..., :-1, :].mT @ hidden + outgoing[..., -1:, :].mT

@@ -5,18 +5,20 @@ are then worked out on small lat-long maps, for a batch of points at a time.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from mono_hdr_gs.compiled.kernels import Map, one_core_each
 from mono_hdr_gs.lighting.budget import Budget, lux_suggested_by_surfaces, recordable_level
 from mono_hdr_gs.lighting.coverage import (
     Witnesses,
-    draw_outlook_face,
     missing_share,
+    outlook_from,
     solidity,
     spread_light,
     surface_distances,
@@ -53,29 +55,33 @@ def light_at_points(
     origins = np.array([scene_origin(run, position) for position in positions]).reshape(-1, 3)
     if not len(origins):
         return []
-    meter = _Meter(run, normal)
-    finenesses, step, lights = meter.finenesses_for(origins), _POINTS_AT_ONCE[meter.device.type], list[PointLight]()
-    for start in range(0, len(origins), step):
-        lights += meter.read(origins[start : start + step], finenesses)
-        done(len(lights))
+    kind, lights = run.scene.device.type, list[PointLight]()
+    with one_core_each(_POINTS_AT_ONCE[kind]) if kind == "cpu" else nullcontext(map) as each:
+        meter = _Meter(run, normal[None], each)
+        finenesses = meter.finenesses_for(origins)
+        for start in range(0, len(origins), _POINTS_AT_ONCE[kind]):
+            lights += meter.read(origins[start : start + _POINTS_AT_ONCE[kind]], finenesses)
+            done(len(lights))
     return lights
 
 
 @torch.no_grad()
 def rough_budgets(run: Run, position: NDArray[np.float64], normals: NDArray[np.float64]) -> list[Budget]:
     """Budgets at one point for several unit `normals` [N, 3]: good for their proportions, not for a tiny lamp's lux."""
-    origin = scene_origin(run, position)[None]
-    return [_Meter(run, normal).read(origin, [_ROUGH_FINENESS] * 6)[0].budget for normal in normals]
+    lights = _Meter(run, normals).read(scene_origin(run, position)[None], [_ROUGH_FINENESS] * 6)
+    return [light.budget for light in lights]
 
 
 class _Meter:
-    def __init__(self, run: Run, normal: NDArray[np.float64]) -> None:
-        self._run, self._axes = run, panorama_axes(run)
+    """Reads one of the `normals` [M, 3] at many points, or all of them at one."""
+
+    def __init__(self, run: Run, normals: NDArray[np.float64], each: Map = map) -> None:
+        self._run, self._axes, self._each = run, panorama_axes(run), each
         self._seen_from, self._lens = even_blur(run)
-        self.device = draw_outlook_face(run, face_cameras(np.zeros(3), self._axes, 8)[0]).alpha.device
+        self.device = run.scene.device
         self._witnesses, self._recordable = Witnesses(run, self.device), recordable_level(run)
-        self._normal, self._rec709 = self._tensor(self._axes @ normal), self._tensor(REC709)
-        self._map_weights = self._tensor(cosine_weights(_HEIGHT, _WIDTH, self._axes @ normal))
+        self._normals, self._rec709 = self._tensor(normals @ self._axes.T), self._tensor(REC709)
+        self._map_weights = self._tensor([cosine_weights(_HEIGHT, _WIDTH, self._axes @ each) for each in normals])
         self._face_weights: dict[int, Tensor] = {}
         self._faced = (self._weights(1).flatten(1).amax(1) > 0).tolist()
         self._cells = _cells_along(face_vector_areas(_WIDTH, 1, self.device).transpose(0, 1).flatten(1), 1)
@@ -90,7 +96,8 @@ class _Meter:
         views = [(self._seen_from(origin), face_cameras(origin, self._axes, _WIDTH)) for origin in trials]
 
         def light(face: int, fineness: int) -> Tensor:
-            return torch.stack([self._draw_face(run, cameras[face], face, fineness)[0].sum() for run, cameras in views])
+            drawn = self._each(lambda view: self._draw_face(view[0], view[1][face], face, fineness), views)
+            return torch.stack([planes[0].sum() for planes in drawn])
 
         finest = {face: light(face, chosen[face]) for face, faced in enumerate(self._faced) if faced}
         allowed = _TRIAL_TOLERANCE * torch.stack(list(finest.values())).sum(0) + 1e-12
@@ -100,12 +107,15 @@ class _Meter:
         return chosen
 
     def read(self, origins: NDArray[np.float64], finenesses: list[int]) -> list[PointLight]:
-        faces = torch.stack([self._draw_cube(origin, finenesses) for origin in origins], 2)
-        lit, shaded = faces[:, 0], faces[:, 2:5] / faces[:, 1:2].clamp(min=1e-30)
+        drawn = torch.stack(list(self._each(lambda origin: self._draw_cube(origin, finenesses), origins)), 2)
+        count = len(self._normals)
+        lit, origins = drawn[:, :count].flatten(1, 2), origins.repeat(count, 0)
+        faces = drawn[:, count:].expand(-1, -1, len(origins), -1, -1)
+        shaded = faces[:, 1:4] / faces[:, :1].clamp(min=1e-30)
         # Light is added into the maps' pixels, where looking it up from them could miss a lamp or count it twice.
         amounts = torch.cat([lit[:, None], lit[:, None] * shaded], 1).permute(1, 2, 0, 3, 4).flatten(2)
         amounts = amounts.new_zeros(*amounts.shape[:2], _HEIGHT * _WIDTH).index_add_(2, self._cells, EFFICACY * amounts)
-        maps = join_faces(faces[:, [1, 5, 6, 7]].flatten(1, 2), _WIDTH).unflatten(0, (4, -1))
+        maps = join_faces(faces[:, [0, 4, 5, 6]].flatten(1, 2), _WIDTH).unflatten(0, (4, -1))
         luminance, alpha, distances = maps[0], maps[1], surface_distances(maps[2], maps[3])
         around = self._witnesses.outlook(origins, self._axes, distances)
         coverage, amounts = solidity(alpha) * around.seen, amounts.unflatten(2, (_HEIGHT, _WIDTH))
@@ -128,9 +138,9 @@ class _Meter:
         return self._lights(sums.cpu().double().numpy(), EFFICACY * luminance.cpu().numpy(), coverage.cpu().numpy())
 
     def _lights(self, sums: NDArray[np.float64], luminances: NDArray, coverages: NDArray) -> list[PointLight]:
-        behind, solid_angles = (self._map_weights == 0).cpu().numpy(), row_solid_angles(_HEIGHT, _WIDTH)[:, None]
-        lights = []
-        for row, luminance, seen in zip(sums, luminances, coverages, strict=True):
+        behinds = np.broadcast_to((self._map_weights == 0).cpu().numpy(), coverages.shape)
+        lights, solid_angles = [], row_solid_angles(_HEIGHT, _WIDTH)[:, None]
+        for row, luminance, seen, behind in zip(sums, luminances, coverages, behinds, strict=True):
             (lux, seen_lux, photographed_lux, clipped_lux, coverage, clearance), source_lux = row[:6].tolist(), row[6:]
             budget = Budget(
                 measured_lux=max(0.0, seen_lux - float(source_lux.sum())),
@@ -146,17 +156,17 @@ class _Meter:
         return lights
 
     def _draw_cube(self, origin: NDArray[np.float64], finenesses: list[int]) -> Tensor:
-        """Coarse faces [6, 8, s, s]: what `_draw_face` gives, then nearness and its alpha."""
-        blurred, planes = self._seen_from(origin), list[Tensor]()
+        """Coarse faces [6, M + 7, s, s]: what `_draw_face` gives, then nearness and its alpha."""
+        blurred, draw_outlook, planes = self._seen_from(origin), outlook_from(self._run, origin), list[Tensor]()
         for face, camera in enumerate(face_cameras(origin, self._axes, _WIDTH)):
-            depth = draw_outlook_face(self._run, camera)
+            depth = draw_outlook(camera)
             planes += [self._draw_face(blurred, camera, face, finenesses[face]), depth.image[:1], depth.alpha[None]]
         return torch.cat(planes).unflatten(0, (6, -1))
 
     def _draw_face(self, run: Run, camera: Pinhole, face: int, fineness: int) -> Tensor:
-        """[6, s, s]: each coarse pixel's illuminance, then its means of what `_shades` lists."""
+        """[M + 5, s, s]: each coarse pixel's illuminance for each normal, then its means of what `_shades` lists."""
         shades = self._shades(run.draw(self._lens(camera.resized(fineness * camera.width, fineness * camera.height))))
-        planes = shades[0] * self._weights(fineness)[face], *shades
+        planes = *(shades[0] * self._weights(fineness)[face]), *shades
         rows = torch.stack([plane.unflatten(0, (-1, fineness)).sum(1) for plane in planes])
         return rows.unflatten(2, (-1, fineness)) @ rows.new_full((fineness,), 1 / fineness**2)
 
@@ -173,19 +183,19 @@ class _Meter:
         ]
 
     def _weights(self, fineness: int) -> Tensor:
-        """[6, S, S], such that the mean over a coarse pixel of this times luminance is its illuminance."""
+        """[6, M, S, S], such that the mean over a coarse pixel of this times luminance is its illuminance."""
         if fineness not in self._face_weights:
             areas = face_vector_areas(_WIDTH, fineness, self.device)
-            self._face_weights[fineness] = torch.einsum("fiyx,i->fyx", areas, self._normal * fineness**2).relu_()
+            self._face_weights[fineness] = torch.einsum("fiyx,mi->fmyx", areas, self._normals * fineness**2).relu_()
         return self._face_weights[fineness]
 
     def _clearances(self, distances: Tensor) -> Tensor:
         ordered, order = distances[:, ::2, ::2].flatten(1).sort(1)
-        nearer = self._map_weights[::2, ::2].flatten()[order].cumsum(1)
+        nearer = self._map_weights[:, ::2, ::2].flatten(1).expand_as(order).gather(1, order).cumsum(1)
         return ordered.gather(1, (nearer < _NEAR_SHARE * nearer[:, -1:]).sum(1, keepdim=True))
 
-    def _tensor(self, values: NDArray) -> Tensor:
-        return torch.tensor(values, dtype=torch.float32, device=self.device)
+    def _tensor(self, values: ArrayLike) -> Tensor:
+        return torch.tensor(np.array(values), dtype=torch.float32, device=self.device)
 
 
 class _SourceMap:

@@ -12,7 +12,7 @@ from torch.nn.functional import adaptive_avg_pool2d, max_pool2d, pad
 
 from mono_hdr_gs.lighting.latlong import draw_latlong
 from mono_hdr_gs.raster.interface import BLUR_PX2, NEAR, Frame, Pinhole
-from mono_hdr_gs.raster.scenes import draw_nearness
+from mono_hdr_gs.raster.scenes import nearness_from
 from mono_hdr_gs.raster.weights import draw_values, nearness_along
 from mono_hdr_gs.scene.run import DEPTH_MAP_PX, Run
 from panorama_hdr.photometry.luminance import REC709
@@ -87,14 +87,14 @@ class Witnesses:
 
 
 def outlook(run: Run, origin: NDArray[np.float64], axes: NDArray[np.float64]) -> Outlook:
-    planes = draw_latlong(lambda camera: draw_outlook_face(run, camera), origin, axes, _DEPTH_WIDTH)
+    planes = draw_latlong(outlook_from(run, origin), origin, axes, _DEPTH_WIDTH)
     return Witnesses(run, planes.device).outlook(origin[None], axes, surface_distances(planes[:1], planes[3:]))
 
 
-def draw_outlook_face(run: Run, camera: Pinhole) -> Frame:
-    """The nearness in one face of a panorama, blurred by the same angle at any size."""
-    blur_px2 = BLUR_PX2 * (2 * np.pi * camera.focal_px[0] / _DEPTH_WIDTH) ** 2
-    return draw_nearness(run.scene, replace(camera, blur_px2=blur_px2))
+def outlook_from(run: Run, origin: NDArray[np.float64]) -> Callable[[Pinhole], Frame]:
+    """What draws the nearness in the faces of a panorama, blurred by the same angle at any size."""
+    draw, blur_rad2 = nearness_from(run.scene, origin), BLUR_PX2 * (2 * np.pi / _DEPTH_WIDTH) ** 2
+    return lambda camera: draw(replace(camera, blur_px2=blur_rad2 * camera.focal_px[0] ** 2))
 
 
 def surface_distances(nearness: Tensor, alpha: Tensor) -> Tensor:

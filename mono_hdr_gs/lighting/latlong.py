@@ -14,12 +14,13 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from mono_hdr_gs.capture.survey import pose_matrix
+from mono_hdr_gs.compiled.kernels import beside
 from mono_hdr_gs.raster.interface import Frame, Pinhole
 from panorama_hdr.photometry.sphere import latlong_angles, row_solid_angles
 
 _REACH = 1.12  # tangent of a face's half angle; 1 would only meet the next face
 _HALF_VIEW = 1.123  # and of its frame; the same at any width, since it shapes the splats that lie beyond it
-_BAND_PIXELS = 2**18  # keeps the working arrays in the cache
+_BAND_PIXELS = {"cpu": 2**18, "cuda": 2**24}  # on the CPU, few enough to stay in the cache
 _SIDE_AZIMUTHS = (0, math.pi / 2, math.pi, -math.pi / 2)
 _FACES = (  # each camera's right, down and forward, as rows
     *(np.array([[math.cos(a), 0, math.sin(a)], [0, -1, 0], [math.sin(a), 0, -math.cos(a)]]) for a in _SIDE_AZIMUTHS),
@@ -51,9 +52,9 @@ def join_faces(pictures: Iterable[Tensor], width: int) -> Tensor:
     for face, picture, (rows, column_spans) in zip(_FACES, pictures, _reaches(polar, azimuth), strict=True):
         sums = picture.new_zeros(len(picture) + 1, len(polar), width) if sums is None else sums
         for columns in column_spans:
-            step = max(1, _BAND_PIXELS // (columns.stop - columns.start))
+            step = max(1, _BAND_PIXELS[picture.device.type] // (columns.stop - columns.start))
             for band in (slice(top, min(top + step, rows.stop)) for top in range(rows.start, rows.stop, step)):
-                slopes = _face_slopes(face, polar[band], azimuth[columns], picture.device)
+                slopes = _face_slopes(face, polar[band], azimuth[columns], picture)
                 weights = _fade(slopes)
                 grid = (slopes * (2 * focal_px / size)).permute(1, 2, 0)[None]
                 samples = grid_sample(picture[None], grid, padding_mode="border", align_corners=False)[0]
@@ -113,10 +114,9 @@ def _spans(chosen: NDArray[np.bool_]) -> list[slice]:
     return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
 
 
-def _face_slopes(face: NDArray[np.float64], polar: NDArray, azimuth: NDArray, device: torch.device) -> Tensor:
+def _face_slopes(face: NDArray[np.float64], polar: NDArray, azimuth: NDArray, picture: Tensor) -> Tensor:
     """x/z and y/z [2, rows, columns] in the face's camera. A direction is (sin a, cot p, −cos a), up to its length."""
     by_column = np.outer(face[:, 0], np.sin(azimuth)) - np.outer(face[:, 2], np.cos(azimuth))
     by_row = np.outer(face[:, 1], 1 / np.tan(polar))
-    columns, rows = (torch.tensor(part, dtype=torch.float32, device=device) for part in (by_column, by_row))
-    in_face = columns[:, None, :] + rows[:, :, None]
+    in_face = beside(picture, by_column)[:, None, :] + beside(picture, by_row)[:, :, None]
     return in_face[:2] / in_face[2]

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mono_hdr_gs.compiled.kernels import aligned_empty, beside
 from mono_hdr_gs.lighting.coverage import Outlook, missing_share, outlook, solidity, spread_light
 from mono_hdr_gs.lighting.latlong import draw_latlong, shrink_latlong
 from mono_hdr_gs.raster.interface import Pinhole
@@ -19,7 +19,7 @@ from panorama_hdr.files.stored import Attributes
 
 MIN_WIDTH, MAX_WIDTH = 8, 16384
 CLIPPED = 0.95  # of the clip level
-_BAND_PIXELS = 2**16
+_BAND_PIXELS = {"cpu": 2**16, "cuda": 2**24}  # on the CPU, few enough to stay in the cache
 _MIN_DRAWN_WIDTH = 2048  # smaller panoramas are averaged down from this, so that no small lamp falls between samples
 _LEAST_BLUR_PX2 = 1e-3
 _SAMPLED_WIDTH = 512
@@ -89,7 +89,7 @@ def even_blur(run: Run) -> tuple[Callable[[NDArray[np.float64]], Run], Callable[
     gaussians, variances = run.gaussians, (2 * run.gaussians.log_scales).exp_()
 
     def seen_from(origin: NDArray[np.float64]) -> Run:
-        squares = (gaussians.means - gaussians.means.new_tensor(origin)[:, None]).square_().sum(0)
+        squares = (gaussians.means - beside(variances, origin)[:, None]).square_().sum(0)
         return replace(
             run, scene=replace(gaussians, log_scales=variances.add(squares, alpha=variance).log_().mul_(0.5))
         )
@@ -109,32 +109,29 @@ def draw_probe(
     seen_from, lens = even_blur(run)
     blurred = seen_from(origin)
     planes = draw_latlong(lambda camera: blurred.draw(lens(camera)), origin, axes, width * factor)
-    clipped = shrink_latlong((planes[:3].amax(0, keepdim=True) >= CLIPPED).float(), factor)[0].cpu().numpy() > 0
+    clipped = shrink_latlong((planes[:3].amax(0, keepdim=True) >= CLIPPED).float(), factor)[0] > 0
     planes, around = shrink_latlong(planes, factor), outlook(run, origin, axes)
-    radiance = np.asarray(cv2.merge(list(planes[:3].cpu().numpy())), np.float32)
-    np.maximum(radiance, 0, out=radiance)
-    coverage = solidity(planes[3]).cpu().numpy()
-    coverage *= _enlarged(around.seen[0], width)
+    coverage = solidity(planes[3]).mul_(_enlarged(around.seen, width)[0])
     if run.knows_highlights:  # an unrecovered run gives a lower bound, with no guesses
-        _fill(radiance, planes, coverage, around)
-    return Probe(radiance, coverage, clipped, axes)
+        _fill(planes, coverage, around)
+    return Probe(_fetched(planes[:3].relu_().permute(1, 2, 0)), _fetched(coverage), clipped.cpu().numpy(), axes)
 
 
-def _fill(radiance: NDArray[np.float32], planes: Tensor, coverage: NDArray[np.float32], around: Outlook) -> None:
-    """Fills the holes in `radiance`, and replaces the fringes of Gaussians that lie beyond every photo's frame."""
+def _fill(planes: Tensor, coverage: Tensor, around: Outlook) -> None:
+    """Fills the holes in the radiance, and replaces the fringes of Gaussians that lie beyond every photo's frame."""
     width = coverage.shape[1]
-    step = max(1, width // _SAMPLED_WIDTH)
-    spread = spread_light(
-        planes[None, :, ::step, ::step], planes.new_tensor(coverage[None, ::step, ::step]), around.distant
-    )
-    filling, kept = _enlarged(spread[0].permute(1, 2, 0), width), _enlarged(around.framed[0], width)
-    alpha, band = planes[3].cpu(), max(1, _BAND_PIXELS // width)
-    for rows in (slice(top, top + band) for top in range(0, len(alpha), band)):
-        if coverage[rows].min() < 1:  # a band stays in the cache, and most need nothing
-            missing = missing_share(alpha[rows] * torch.from_numpy(kept[rows]), torch.from_numpy(coverage[rows]))
-            radiance[rows] *= cv2.merge([kept[rows]] * 3)
-            radiance[rows] += filling[rows] * cv2.merge([missing.numpy()] * 3)
+    step, band = max(1, width // _SAMPLED_WIDTH), max(1, _BAND_PIXELS[planes.device.type] // width)
+    spread = spread_light(planes[None, :, ::step, ::step], coverage[None, ::step, ::step], around.distant)
+    filling, kept = _enlarged(spread[0], width), _enlarged(around.framed, width)[0]
+    for rows in (slice(top, top + band) for top in range(0, len(coverage), band)):
+        if coverage[rows].min() < 1:  # most bands need nothing
+            missing = missing_share(planes[3, rows] * kept[rows], coverage[rows])
+            planes[:3, rows].relu_().mul_(kept[rows]).addcmul_(filling[:, rows], missing)
 
 
-def _enlarged(picture: Tensor, width: int) -> NDArray[np.float32]:
-    return np.asarray(cv2.resize(picture.contiguous().cpu().numpy(), (width, width // 2)))
+def _enlarged(planes: Tensor, width: int) -> Tensor:
+    return torch.nn.functional.interpolate(planes[None], (width // 2, width), mode="bilinear")[0]
+
+
+def _fetched(picture: Tensor) -> NDArray[np.float32]:
+    return torch.from_numpy(aligned_empty(*picture.shape)).copy_(picture).numpy()

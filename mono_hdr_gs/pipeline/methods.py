@@ -1,5 +1,6 @@
 """Putting together the trainer that a recipe names, and finishing what it trained."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,9 +65,11 @@ class Job:
 
     def _seeds(self) -> TrainingState:
         self.report(Progress("Finding surfaces", 0, 1))
-        state = seed_state(self.capture, self.photos, self.recipe, self.device)
-        if self.recipe.converters == "physical":
-            state.response[0] = first_response(self.capture)
+        with ThreadPoolExecutor(1) as aside:
+            response = aside.submit(first_response, self.capture) if self.recipe.converters == "physical" else None
+            state = seed_state(self.capture, self.photos, self.recipe, self.device)
+        if response:
+            state.response[0] = response.result()
         else:
             state.networks = start_networks(self.recipe, self.device)
         self.report(Progress("Finding surfaces", 1, 1))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from mono_hdr_gs.lighting.illuminance import SceneLux, require_absolute, scene_lux
@@ -62,7 +63,7 @@ def render_panorama(
     unrecovered = not run.knows_highlights and probe.clipped.any()
     attributes = pose_attributes(position, axes) | interval_attributes(run, position, axes)
     attributes |= {"calibration": run.calibration} | ({"luxBound": "lower"} if unrecovered else {})
-    radiance = np.multiply(probe.radiance, run.radiance_scale, out=probe.radiance)
+    radiance = torch.from_numpy(probe.radiance).mul_(run.radiance_scale).numpy()
     image = HdrImage(radiance, run.calibration != "relative", "latlong", probe.coverage, attributes)
     if rgb_only:
         mean_coverage = float(probe.coverage.mean(dtype=np.float64))

@@ -1,13 +1,13 @@
 """Choosing a device, and drawing on whichever one holds the Gaussians."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from typing import Literal
 
 import torch
 
 from mono_hdr_gs.raster.cpu import draw as cpu
+from mono_hdr_gs.raster.cuda.backend import check_triton, gsplat_kernels
 from mono_hdr_gs.raster.interface import Frame, Gaussians, Pinhole, Shading
 from panorama_hdr.errors import InputError
 
@@ -21,8 +21,8 @@ def rasterise(
 
     Differentiable in the Gaussians and the shading curve. The direction that harmonics are read in counts as constant.
     """
-    if gaussians.device.type == "cuda":
-        from mono_hdr_gs.raster import cuda
+    if gaussians.means.is_cuda:
+        from mono_hdr_gs.raster.cuda import draw as cuda
 
         return cuda.draw(gaussians, shading, camera, background)
     return cpu.draw(gaussians, shading, camera, background)
@@ -51,21 +51,6 @@ def choose_device(name: DeviceName | None = None) -> torch.device:
         )
     if not torch.cuda.is_available():
         raise InputError("torch finds no CUDA device. Check the driver with nvidia-smi, or pass --device cpu.")
-    _load_gsplat_kernels()
+    gsplat_kernels()
+    check_triton()
     return torch.device("cuda")
-
-
-def _load_gsplat_kernels() -> None:
-    remedy = (
-        f"Install the CUDA {torch.version.cuda} toolkit and a C++ compiler, and put nvcc on PATH or set CUDA_HOME; "
-        "or install a gsplat 1.5.3 wheel built for this torch; or pass --device cpu."
-    )
-    try:
-        with contextlib.redirect_stdout(sys.stderr):  # gsplat reports its build on stdout, which --json owns
-            from gsplat.cuda._backend import _C as kernels
-    except (ImportError, OSError, RuntimeError) as error:
-        lines = str(error).strip().splitlines() or [type(error).__name__]
-        cause = next((line for line in lines if "error:" in line), lines[0])
-        raise InputError(f"gsplat could not build its CUDA kernels ({cause[:300]}). {remedy}") from error
-    if kernels is None:
-        raise InputError(f"gsplat needs nvcc to build its CUDA kernels, and found none. {remedy}")

@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from mono_hdr_gs.compiled.kernels import beside
 from mono_hdr_gs.raster.devices import rasterise
 from mono_hdr_gs.raster.interface import Frame, Gaussians, Pinhole, Shading
 
@@ -13,12 +14,12 @@ from mono_hdr_gs.raster.interface import Frame, Gaussians, Pinhole, Shading
 def draw_values(gaussians: Gaussians, values: Tensor, camera: Pinhole) -> Frame:
     """Blends `values` [3·k, N], which lie in 0..1, as they are."""
     painted = replace(gaussians, colours=values, harmonics=gaussians.harmonics[:0])
-    return rasterise(painted, Shading(values.new_tensor([0.0, 1.0])), camera)
+    return rasterise(painted, Shading(beside(values, [0, 1])), camera)
 
 
 def nearness_along(gaussians: Gaussians, camera: Pinhole) -> Tensor:
     """1 / (1 + depth) [N]. Unlike depth itself, its blend is not swamped by a trace of sky."""
-    axis = gaussians.means.new_tensor(camera.world_to_camera[2])
+    axis = beside(gaussians.means, camera.world_to_camera[2])
     return 1 / (1 + (axis[:3] @ gaussians.means + axis[3]).clamp(min=0))
 
 

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from mono_hdr_gs.compiled.curves import apply_curve
-from mono_hdr_gs.compiled.perceptron import perceptron, torch_perceptron
+from mono_hdr_gs.compiled.perceptron import perceptron
 from mono_hdr_gs.scene.converters import Converters
 
 MU = 5000
@@ -65,8 +65,7 @@ class PaperConverters:
 
     def unscaled_l2h(self, colours: Tensor) -> Tensor:
         """Each channel is a function of one number, so it is read from a table."""
-        channels = zip(self._tables, (colours / _TABLED_COLOUR).unbind(-2), strict=True)
-        return softplus(torch.stack([apply_curve(table, row) for table, row in channels], -2))
+        return softplus(apply_curve(self._tables, colours.movedim(-2, 0) / _TABLED_COLOUR)).movedim(0, -2)
 
     @cached_property
     def gain(self) -> float:
@@ -78,7 +77,7 @@ class PaperConverters:
 
     def l2h_exponents(self, colours: Tensor) -> Tensor:
         """What the softplus is applied to, for colours [3, N]."""
-        x, s, y = torch_perceptron(colours[:, None], self.weights[:L2H_SIZE].view(L2H_SHAPE)).unbind(1)
+        x, s, y = perceptron(colours[:, None], self.weights[:L2H_SIZE].view(L2H_SHAPE)).unbind(1)
         return y if self.plain else colours + x.relu() * s.relu() + y
 
     def h2l(self, compressed: Tensor) -> Tensor:

@@ -11,9 +11,9 @@ from mono_hdr_gs.compiled.lanes import WIDTH, bits, maximum, sqrt, where
 from mono_hdr_gs.compiled.memory import load_part, store_part
 
 BETAS = (0.9, 0.99)
-_VARIANCE_FLOOR = 1e-30  # in place of the usual epsilon; it also keeps slow denormal numbers away
+VARIANCE_FLOOR = 1e-30  # in place of the usual epsilon; it also keeps slow denormal numbers away
 _COLUMNS_PER_JOB = 4096
-_OVERFLOW_HASTE = 8.0
+OVERFLOW_HASTE = 8.0
 
 
 class Slot(NamedTuple):
@@ -33,24 +33,25 @@ def corrected_rate(rate: float, updates: int) -> float:
 
 def adam_step(slots: list[Slot], weights: Tensor) -> None:
     """Updates, in place, the columns whose `weights` [N] are not zero."""
-    if weights.device.type != "cpu":
-        return torch_adam_step(slots, weights)
+    if weights.is_cuda:
+        from mono_hdr_gs.training.adam_cuda import cuda_adam_step
+
+        return cuda_adam_step(slots, weights)
     arrays = [tuple(tensor.detach().numpy() for tensor in slot[:4]) for slot in slots]
-    rates = np.array([(slot.rate, slot.overflows * _OVERFLOW_HASTE) for slot in slots], np.float32)
+    rates = np.array([(slot.rate, slot.overflows * OVERFLOW_HASTE) for slot in slots], np.float32)
     run_parallel(_step, tuple(arrays), rates, weights.numpy())
 
 
 @torch.no_grad()
-def torch_adam_step(slots: list[Slot], weights: Tensor) -> None:
-    drawn = (weights != 0).float()
-    momentum_share, variance_share = drawn * (1 - BETAS[0]), drawn * (1 - BETAS[1])
-    for values, gradient, momentum, variance, rate, overflows in slots:
-        momentum.lerp_(gradient, momentum_share)
-        variance.lerp_(gradient.square(), variance_share)
-        haste = drawn * (1 + _OVERFLOW_HASTE * (values - 1).clamp(min=0)) if overflows else drawn
-        values.addcmul_(momentum * (variance + _VARIANCE_FLOOR).rsqrt_(), haste, value=-rate)
-        if overflows:
-            values.clamp_(min=0)
+def dense_adam_step(slots: list[Slot]) -> None:
+    """Updates every value of a few short vectors."""
+    one = slots[0].values.new_ones(1)
+    if one.is_cuda:
+        return adam_step([Slot._make([*(t.view(-1, 1) for t in slot[:4]), *slot[4:]]) for slot in slots], one)
+    for values, gradient, momentum, variance, rate, _ in slots:
+        momentum.lerp_(gradient, 1 - BETAS[0])
+        variance.lerp_(gradient.square(), 1 - BETAS[1])
+        values.addcmul_(momentum * (variance + VARIANCE_FLOOR).rsqrt_(), one, value=-rate)
 
 
 @kernel
@@ -70,7 +71,7 @@ def _step(tickets: Integers, slots: tuple[tuple[Floats, ...], ...], rates: Float
                     variance += where(drawn, (gradient * gradient - variance) * (1 - BETAS[1]), 0)
                     value = load_part(values, index)
                     rate = (maximum(value - 1, 0) * rates[slot, 1] + 1) * rates[slot, 0]
-                    move = where(drawn, momentum / sqrt(variance + _VARIANCE_FLOOR) * rate, 0)
+                    move = where(drawn, momentum / sqrt(variance + VARIANCE_FLOOR) * rate, 0)
                     store_part(momenta, index, momentum)
                     store_part(variances, index, variance)
                     store_part(values, index, maximum(value - move, 0) if rates[slot, 1] else value - move)

@@ -14,7 +14,7 @@ from mono_hdr_gs.compiled.curves import apply_curve
 from mono_hdr_gs.raster.devices import rasterise
 from mono_hdr_gs.raster.interface import Frame, Gaussians, Pinhole
 from mono_hdr_gs.scene.converters import Converters
-from mono_hdr_gs.training.adam import Slot, corrected_rate, torch_adam_step
+from mono_hdr_gs.training.adam import Slot, corrected_rate, dense_adam_step
 from mono_hdr_gs.training.loss import photo_loss
 from mono_hdr_gs.training.objective import SLOW_INTERVAL, Shot
 from mono_hdr_gs.training.recipe import Recipe
@@ -101,12 +101,12 @@ class CameraFit:
     def _update_vignetting(self, gradient: Tensor, rate: float) -> None:
         values, momentum, variance = self._state.vignetting
         slot = Slot(values, gradient + _PULL_TO_NO_VIGNETTING, momentum, variance, rate)
-        torch_adam_step([slot], values.new_ones(1))
+        dense_adam_step([slot])
         values.clamp_(0, _MAX_VIGNETTING)
 
     def _update_response(self, gradient: Tensor, rate: float) -> None:
         values, momentum, variance = self._state.response
-        torch_adam_step([Slot(values, gradient + _PULL_TO_SRGB * values, momentum, variance, rate)], torch.ones(1))
+        dense_adam_step([Slot(values, gradient + _PULL_TO_SRGB * values, momentum, variance, rate)])
         self._use(Converters.from_parameters(values))
 
     def _update_balance(self, view: int, gradient: Tensor, rate: float, visits: int) -> None:

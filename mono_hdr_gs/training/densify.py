@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mono_hdr_gs.raster.interface import Gaussians, Influence
 from mono_hdr_gs.raster.rotations import rotated_axes
-from mono_hdr_gs.training.state import PEAK_WEIGHT, PULL, SIGHTINGS, TrainingState
+from mono_hdr_gs.training.state import PULL, SIGHTINGS, TrainingState
 
 _MAX_SPLIT_SHARE = 0.3  # in one round
 _CHILD_OFFSET, _CHILD_LENGTH = 0.8, 0.6  # in the parent's deviations; 0.8² + 0.6² = 1 keeps the pair's spread
@@ -19,10 +19,10 @@ def record_influence(tally: Tensor, influence: Influence) -> None:
     arrays: tuple[Any, ...] = tally, influence.weight_px, influence.pull
     if tally.device.type == "cpu":  # NumPy, because torch's threads would spin on the cores that the kernels need next
         arrays = tuple(tensor.numpy() for tensor in arrays)
-    totals, weights, pull = arrays
-    totals[PEAK_WEIGHT] = weights.clip(min=totals[PEAK_WEIGHT])
-    totals[PULL] += (pull[0] * pull[0] + pull[1] * pull[1]) ** 0.5
-    totals[SIGHTINGS] += weights > 0
+    (peak_weights, pulls, sightings), weights, pull = arrays
+    peak_weights[:] = weights.clip(min=peak_weights)
+    pulls += (pull * pull).sum(0) ** 0.5
+    sightings += weights > 0
 
 
 def densify(state: TrainingState, wanted: Tensor, count: int) -> None:

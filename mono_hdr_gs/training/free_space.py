@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mono_hdr_gs.compiled.kernels import beside
 from mono_hdr_gs.raster.interface import NEAR, Pinhole
 
 GRID = 128
@@ -36,7 +37,7 @@ def floating(means: Tensor, cameras: Sequence[Pinhole], nearness: Tensor) -> Ten
     votes = torch.zeros_like(means[0], dtype=torch.int32)
     for index, cells in zip(stereo_views(len(cameras)), nearness, strict=False):
         camera = cameras[index].resized(GRID, GRID)
-        projection = means.new_tensor(camera.intrinsics @ camera.world_to_camera[:3])
+        projection = beside(means, camera.intrinsics @ camera.world_to_camera[:3])
         x, y, depth = torch.addmm(projection[:, 3:], projection[:, :3], means)
         x, y = x / depth.clamp(min=NEAR), y / depth.clamp(min=NEAR)
         inside = (depth > NEAR) & (torch.minimum(x, y) >= 0) & (torch.maximum(x, y) < GRID)

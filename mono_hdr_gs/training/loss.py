@@ -7,12 +7,9 @@ import torch
 from torch import Tensor
 
 from mono_hdr_gs.capture.pixels import OUTSIDE
-from mono_hdr_gs.compiled.curves import apply_curve
 from mono_hdr_gs.compiled.kernels import aligned_empty, as_array, run_parallel
 from mono_hdr_gs.raster.interface import Pinhole
-from mono_hdr_gs.scene.converters import lens_falloff
 from mono_hdr_gs.training.loss_kernel import BAND_ROWS, loss_and_gradient
-from mono_hdr_gs.training.ssim import ssim_map
 
 
 def photo_loss(
@@ -29,24 +26,11 @@ def photo_loss(
     A clipped pixel is a lower bound: anything brighter matches it. Elsewhere the curve runs on past white,
     so that a pixel wrongly driven into clipping still has a gradient to come back by.
     """
-    if radiance.device.type == "cpu":
-        return _FusedLoss.apply(radiance, curve, gain, vignetting, camera, photo, ssim_weight)
-    return torch_photo_loss(radiance, curve, gain, vignetting, camera, photo, ssim_weight)
+    if radiance.is_cuda:
+        from mono_hdr_gs.training.loss_cuda import CudaLoss
 
-
-def torch_photo_loss(
-    radiance: Tensor,
-    curve: Tensor,
-    gain: Tensor,
-    vignetting: Tensor,
-    camera: Pinhole,
-    photo: Tensor,
-    ssim_weight: float,
-) -> Tensor:
-    encoded, target = bounded(
-        apply_curve(curve, radiance * gain[:, None, None] * lens_falloff(vignetting, camera)), photo
-    )
-    return (1 - ssim_weight) * (encoded - target).abs().mean() + ssim_weight * (1 - ssim_map(encoded, target).mean())
+        return CudaLoss.apply(radiance, curve, gain, vignetting, camera, photo, ssim_weight)
+    return _FusedLoss.apply(radiance, curve, gain, vignetting, camera, photo, ssim_weight)
 
 
 def bounded(encoded: Tensor, photo: Tensor) -> tuple[Tensor, Tensor]:

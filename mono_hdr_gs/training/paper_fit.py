@@ -10,13 +10,15 @@ from torch import Tensor
 
 from mono_hdr_gs.capture.pixels import OUTSIDE
 from mono_hdr_gs.capture.truth import TruthStore
+from mono_hdr_gs.compiled.kernels import beside
 from mono_hdr_gs.raster.interface import Frame, Gaussians, Pinhole
 from mono_hdr_gs.raster.scenes import draw
 from mono_hdr_gs.scene.paper_converters import L2H_SIZE, START_EXPONENT, PaperConverters, mu_law
-from mono_hdr_gs.training.adam import Slot, corrected_rate, torch_adam_step
+from mono_hdr_gs.training.adam import Slot, corrected_rate, dense_adam_step
 from mono_hdr_gs.training.loss import photo_loss
 from mono_hdr_gs.training.objective import Shot
 from mono_hdr_gs.training.recipe import Recipe
+from mono_hdr_gs.training.uploads import Uploads
 
 Distance = Callable[[Tensor, Tensor], Tensor]  # between a picture in 0..1 and planes [4, ...] of codes and flags
 
@@ -33,6 +35,7 @@ class PaperFit:
     def __init__(self, networks: Tensor, recipe: Recipe, truth: TruthStore | None) -> None:
         self._networks, self._recipe, self.truth = networks, recipe, truth
         self._identity, self._gain = networks.new_tensor([0.0, 1.0]), networks.new_ones(3)
+        self._true_view = Uploads(truth.read, networks.device) if truth else None
 
     @property
     def converters(self) -> PaperConverters:
@@ -77,7 +80,7 @@ class PaperFit:
                 for span, rate in zip((slice(L2H_SIZE), slice(L2H_SIZE, size)), rates, strict=True)
                 for values, momentum, variance in [self._networks[:, span]]
             ]
-            torch_adam_step(slots, self._gain[:1])
+            dense_adam_step(slots)
 
     # The `Objective` of a trainer of Gaussians.
 
@@ -85,9 +88,9 @@ class PaperFit:
         (converters, shader), [(view, photo)] = self.learning(), shot.photos.items()
         frame, recipe = draw(gaussians, shader, shot.camera), self._recipe
         if recipe.background:
-            backdrop = shader(frame.image.new_tensor(shot.background)[:, None]).detach()
+            backdrop = shader(beside(frame.image, shot.background)[:, None]).detach()
             frame = replace(frame, image=torch.addcmul(frame.image, backdrop[..., None], 1 - frame.alpha))
-        truth = torch.from_numpy(self.truth.read(view, shot.level)).to(gaussians.device) if self.truth else None
+        truth = self._true_view(view, shot.level) if self._true_view else None
 
         def distance(picture: Tensor, planes: Tensor) -> Tensor:
             flat = self._identity[0]

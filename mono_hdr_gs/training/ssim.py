@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d
 
-RADIUS = 5
+RADIUS, DEVIATION = 5, 1.5
 MEAN_FLOOR, VARIANCE_FLOOR = 0.01**2, 0.03**2
 
-_BELL = np.exp(-0.5 * (np.arange(-RADIUS, RADIUS + 1) / 1.5) ** 2)
+_BELL = np.exp(-0.5 * (np.arange(-RADIUS, RADIUS + 1) / DEVIATION) ** 2)
 WINDOW = tuple((_BELL / _BELL.sum()).tolist())
 
 

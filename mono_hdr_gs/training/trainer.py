@@ -22,6 +22,7 @@ from mono_hdr_gs.training.objective import SLOW_INTERVAL, Objective, Shot
 from mono_hdr_gs.training.pose_fit import MISALIGNED_PX, PoseFit, misalignment_px
 from mono_hdr_gs.training.recipe import Recipe
 from mono_hdr_gs.training.state import PEAK_WEIGHT, TrainingState
+from mono_hdr_gs.training.uploads import Uploads
 
 _MIN_ROUND_STEPS = 80
 _POSE_CHECK = 0.14  # the share of the steps after which the poses are judged
@@ -49,6 +50,7 @@ class Trainer:
     ) -> None:
         """The views of one of the `groups` share a camera, so one drawing is compared with all their photos."""
         self.photos, self.objective, self.recipe, self.state, self.poses = photos, objective, recipe, state, poses
+        self._photo = Uploads(photos.read, state.gaussians.device)
         self._groups = groups or [[view] for view in range(len(photos.cameras))]
         self._epoch_steps = len(self._groups)
         self._round_steps = self._epoch_steps * math.ceil(_MIN_ROUND_STEPS / self._epoch_steps)  # so all photos vote
@@ -71,7 +73,7 @@ class Trainer:
         views, level = self._groups[order[place]], bisect.bisect(recipe.shrink_until, progress)
         camera = self.photos.cameras[views[0]][level]
         camera = self.poses.corrected(views[0], camera) if self.poses else camera
-        photos = {view: torch.from_numpy(self.photos.read(view, level)).to(state.gaussians.device) for view in views}
+        photos = {view: self._photo(view, level) for view in views}
         background = tuple(backgrounds[place] * recipe.background)
         shot = Shot(state.step, epoch, level, camera, photos, background, recipe.ssim_weight)
         rates = self._rates(progress, shot.is_slow)
@@ -79,7 +81,8 @@ class Trainer:
         tensors = {name: t.detach().requires_grad_(name in rates) for name, t in state.gaussians.named().items()}
         loss, frame, learned = self.objective.compare(Gaussians(**tensors), shot)
         learned |= {name: tensor for name, tensor in tensors.items() if tensor.requires_grad}
-        gradients = dict(zip(learned, torch.autograd.grad(loss, list(learned.values())), strict=True))
+        with torch.autograd.set_multithreading_enabled(False):  # handing over to a card's thread takes time
+            gradients = dict(zip(learned, torch.autograd.grad(loss, list(learned.values())), strict=True))
 
         if self.poses and self.poses.is_active:
             for view in views:

@@ -4,22 +4,34 @@ import torch
 from skimage.metrics import structural_similarity
 
 from mono_hdr_gs.capture.pixels import OUTSIDE
-from mono_hdr_gs.training.adam import BETAS, Slot, adam_step, corrected_rate, torch_adam_step
-from mono_hdr_gs.training.loss import photo_loss, torch_photo_loss
+from mono_hdr_gs.compiled.curves import apply_curve
+from mono_hdr_gs.scene.converters import lens_falloff
+from mono_hdr_gs.training.adam import BETAS, Slot, adam_step, corrected_rate, dense_adam_step
+from mono_hdr_gs.training.loss import bounded, photo_loss
 from mono_hdr_gs.training.ssim import ssim_map
 from tests.scenes import PINHOLE, SRGB
 
 CURVE = SRGB.h2l_curve[::8].contiguous()  # in a finer table, float32 blurs how two knots share a gradient
 
 
+def torch_photo_loss(radiance, curve, gain, vignetting, camera, photo, ssim_weight):
+    exposed = radiance * gain[:, None, None] * lens_falloff(vignetting, camera)
+    encoded, target = bounded(apply_curve(curve, exposed), photo)
+    return (1 - ssim_weight) * (encoded - target).abs().mean() + ssim_weight * (1 - ssim_map(encoded, target).mean())
+
+
 @pytest.mark.parametrize("size", [(1, 1), (7, 16), (40, 53), (600, 21)])
 def test_loss_and_gradients_match_plain_torch(device, size):
+    compare_loss(photo_loss, device, size)
+
+
+def compare_loss(fused, device, size):
     random = torch.Generator().manual_seed(2)
     radiance = torch.rand(3, *size, generator=random) ** 2
     photo = torch.randint(256, (4, *size), generator=random, dtype=torch.uint8)
     photo[3] %= OUTSIDE + 2
     results = []
-    for loss, like in ((photo_loss, radiance.to(device)), (torch_photo_loss, radiance.double())):
+    for loss, like in ((fused, radiance.to(device)), (torch_photo_loss, radiance.double())):
         learned = radiance, CURVE, torch.tensor([1.5, 1, 0.7]), torch.tensor(0.8)
         inputs = [tensor.clone().to(like).requires_grad_() for tensor in learned]
         value = loss(*inputs, PINHOLE.pinhole.resized(*size[::-1]), photo.to(like.device), 0.2)
@@ -46,10 +58,17 @@ def test_ssim_matches_scikit_image():
     assert ssim_map(x, y)[:, 5:-5, 5:-5].mean() == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize("step", [adam_step, torch_adam_step])
-def test_adam_matches_torch_where_drawn_and_leaves_the_rest(step, device):
+def test_adam_matches_torch_where_drawn_and_leaves_the_rest(device):
+    compare_adam(adam_step, device, torch.randn(4133, generator=torch.Generator().manual_seed(1)).relu())
+
+
+def test_dense_adam_matches_torch(device):
+    compare_adam(lambda slots, _: dense_adam_step(slots), device, torch.ones(7))
+
+
+def compare_adam(step, device, weights):
     random = torch.Generator().manual_seed(0)
-    start, weights = torch.randn(3, 4133, generator=random), torch.randn(4133, generator=random).relu()
+    start = torch.randn(3, len(weights), generator=random)
     expected = start.clone().requires_grad_()
     optimiser = torch.optim.Adam([expected], 0.01, BETAS, eps=1e-15)
     values, momentum, variance = start.clone().to(device), *torch.zeros(2, *start.shape, device=device)

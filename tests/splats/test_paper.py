@@ -15,8 +15,6 @@ from mono_hdr_gs.compiled.perceptron import perceptron, torch_perceptron
 from mono_hdr_gs.raster.field import lookups, volume
 from mono_hdr_gs.raster.scenes import draw
 from mono_hdr_gs.scene.paper_converters import H2L_SHAPE, L2H_SHAPE, L2H_SIZE, PaperConverters
-from mono_hdr_gs.training import field_trainer
-from mono_hdr_gs.training.adam import torch_adam_step
 from mono_hdr_gs.training.paper_fit import PaperFit, start_networks
 from mono_hdr_gs.training.recipe import load_recipe
 from panorama_hdr import HdrImage, read_hdr, write_hdr
@@ -90,7 +88,9 @@ def test_one_drawing_gives_what_two_would(device):
 @pytest.mark.parametrize(("preset", "loop_weight"), [("paper", 0.05), ("paper-nerf", 0.01)])
 def test_the_loss_has_the_published_weights(preset, loop_weight):
     recipe = replace(load_recipe(scenes.painted_sphere(lambda d: 0.5, 10).survey, preset), peak_weight=0)
-    fit = PaperFit(start_networks(recipe, torch.device("cpu")), recipe, type("Truth", (), {"typical": 1.0})())
+    fit = PaperFit(
+        start_networks(recipe, torch.device("cpu")), recipe, type("Truth", (), {"read": None, "typical": 1.0})()
+    )
     terms, image, photo = iter([1.0, 1e2, 1e5]), torch.rand(6, 9), torch.zeros(4, 9, dtype=torch.uint8)
     loss = fit.loss(fit.converters, image, photo, torch.rand(3, 9), lambda *pair: torch.tensor(next(terms)))
     assert float(loss) == pytest.approx(1 + 0.6 * 1e2 + loop_weight * 1e5)
@@ -153,7 +153,6 @@ def test_a_field_learns_as_well_through_the_operations_that_cuda_uses(capture, t
     compiled = mono_hdr_gs.evaluate_run(train(capture, tmp_path / "kernels", "paper-nerf", **options)).ldr_psnr
     monkeypatch.setattr(volume, "march", torch.no_grad()(lookups.torch_march))
     monkeypatch.setattr(volume, "field_outputs", lookups.torch_field_outputs)
-    monkeypatch.setattr(field_trainer, "adam_step", torch_adam_step)
     plain = mono_hdr_gs.evaluate_run(train(capture, tmp_path / "torch", "paper-nerf", **options)).ldr_psnr
     assert 17 < compiled == pytest.approx(plain, abs=0.3)
 
