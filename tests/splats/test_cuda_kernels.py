@@ -98,6 +98,14 @@ def test_ldr_and_hdr_colour_share_one_drawing(gsplat):
         assert (ours.cpu() - expected).norm() < 2e-3 * expected.norm()
 
 
+def test_an_empty_scene_is_its_background():
+    gaussians, camera = reference.random_scene(0, count=0)
+    frame = cuda.draw(gaussians.map(lambda t: t.to(DEVICE)), Shading(torch.ones(2).to(DEVICE)), camera, (0.25, 0.5, 1))
+    assert frame.image.shape == (3, camera.height, camera.width)
+    assert frame.image[:, 5, 7].tolist() == [0.25, 0.5, 1]
+    assert not frame.alpha.any()
+
+
 def test_colours_seen_from_a_point():
     gaussians, position = reference.random_scene(0, count=200)[0], np.array([3.0, 1, -2])
     colours = cuda.colours_seen_from(gaussians.map(lambda tensor: tensor.to(DEVICE)), position)

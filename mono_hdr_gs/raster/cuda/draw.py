@@ -31,6 +31,10 @@ class Rows(NamedTuple):
 
 
 def draw(gaussians: Gaussians, shading: Shading, camera: Pinhole, background: tuple[float, ...]) -> Frame:
+    if not len(gaussians):  # gsplat would divide by their number
+        image = beside(gaussians.means, background).repeat(len(gaussians.colours) // 3)[:, None, None]
+        image = image.repeat(1, camera.height, camera.width)
+        return Frame(image, torch.zeros_like(image[0]), _no_influence)
     tensors = (shading.curve, *gaussians.named().values())
     if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)):
         return Frame(*_Drawing(camera, background, shading.overflow, tensors, traced=False).outputs(), _no_influence)
