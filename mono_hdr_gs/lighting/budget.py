@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,7 +85,8 @@ def lux_suggested_by_surfaces(luminance: NDArray, seen_sr: NDArray, behind: NDAr
 
 
 def mean_budget(budgets: Sequence[Budget]) -> Budget:
-    return Budget(*(np.mean(parts, axis=0) for parts in zip(*map(astuple, budgets), strict=True)))
+    means: list[Any] = [np.mean(parts, axis=0) for parts in zip(*map(astuple, budgets), strict=True)]
+    return Budget(*means)
 
 
 def _source_lux(run: Run, probe: Probe, position: NDArray[np.float64], weights: NDArray) -> NDArray[np.float64]:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,8 +20,6 @@ from panorama_hdr.files.hdr import PrimariesName, write_hdr
 from panorama_hdr.files.photos import as_stored, upright, write_png
 from panorama_hdr.files.ultra_hdr import write_ultra_hdr
 from panorama_hdr.progress import Progress, Reporter
-
-Result = TypeVar("Result")
 
 MAX_PHOTO_VIDEO_PX = 3840
 _MAX_WRITERS = 4
@@ -88,7 +85,9 @@ def _upright_size(view: View, max_px: int | None) -> tuple[int, int]:
     return (camera.height, camera.width) if is_sideways else (camera.width, camera.height)
 
 
-def _overlapped(jobs: Iterable[Callable[[], Result]], count: int, workers: int, report: Reporter) -> list[Result]:
+def _overlapped[Result](
+    jobs: Iterable[Callable[[], Result]], count: int, workers: int, report: Reporter
+) -> list[Result]:
     """Runs each job on a thread while this one draws the next. Only a few are ever in memory."""
     results: list[Result] = []
     with ThreadPoolExecutor(workers) as pool:

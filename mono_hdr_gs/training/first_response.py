@@ -58,7 +58,7 @@ def _bracket_response(capture: Capture) -> np.ndarray | None:
     histograms = np.sum([[code_histogram(capture.read(view).values) for view in shots] for shots in sets], axis=0)
     try:
         with np.errstate(over="ignore"):  # such a curve is refused below
-            curve = recover_response(histograms, gains)
+            curve = recover_response(list(histograms), gains)
     except ValueError:  # the exposures are too far apart to share tones
         return None
     # Automatic exposure evens out the stand-ins for a bracket, which reads as a curve that no camera has.

@@ -50,7 +50,7 @@ def _size_by_band(grey: np.ndarray, size: np.ndarray, seen: np.ndarray) -> list[
     band, level, inside = (
         cv2.resize(plane, blocks, interpolation=cv2.INTER_AREA).ravel() for plane in (grey, size.astype("f4"), seen)
     )
-    band, level = band // (256 // BANDS), np.log(level + 0.3)
+    band, level = band.astype(int) // (256 // BANDS), np.log(level + 0.3)
     features = [overall - 1.5]
     for preference in (1.0, 3.0, 8.0):  # ever softer minima
         weight = np.exp(-preference * level.astype(float)) * (inside > 0)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -21,8 +20,6 @@ from panorama_hdr.training.perceptual import Perceptual
 from panorama_hdr.training.recipe import Recipe
 from panorama_hdr.training.shots import Studio
 
-Item = TypeVar("Item")
-
 _USES_PER_SHOT = 2  # a shot costs as much as a training step on it, so it is used again at another heading
 _WINDOW = 512  # shots in play at any time
 _RESPONSE_BATCH, _RESPONSE_USES = 128, 32
@@ -31,7 +28,7 @@ _DETAIL_PATCH = 96
 _VARIATION_WEIGHT, _PERCEPTUAL_WEIGHT, _PLACEMENT_WEIGHT = 0.1, 0.001, 0.3
 
 
-class Pool(Generic[Item]):
+class Pool[Item]:
     """Numbered items, each made from its own seed when first asked for, so that resuming needs no saved copy."""
 
     def __init__(self, make: Callable[[Generator], Item], seed: Sequence[int]) -> None:
@@ -95,7 +92,7 @@ class Curriculum:
             sensor, camera = self.studio.scene(rng)[:2]
             top, left = (rng.integers(side - _DETAIL_PATCH) for side in sensor.shape[:2])
             patch = sensor[top : top + _DETAIL_PATCH, left : left + _DETAIL_PATCH]
-            zoom = rng.choice([1, 2, 4])  # large photos are smoother from pixel to pixel than our panoramas
+            zoom = int(rng.choice([1, 2, 4]))  # large photos are smoother from pixel to pixel than our panoramas
             patch = cv2.resize(patch, None, fx=zoom, fy=zoom)[:_DETAIL_PATCH, :_DETAIL_PATCH]
             codes.append(camera.photograph(patch, rng))
             ideal.append(camera.ideal_codes(patch) - codes[-1])

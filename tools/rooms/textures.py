@@ -36,7 +36,7 @@ class Palette:
 
 
 def choose_palette(rng: Generator) -> Palette:
-    accents = np.array([colour(int(code)) for code in rng.choice(ACCENTS)])
+    accents = np.array([colour(code) for code in ACCENTS[rng.integers(len(ACCENTS))]])
     return Palette(accents, _timber_colour(rng) * 0.8 * _grain(rng, (192, 256))[..., None])
 
 

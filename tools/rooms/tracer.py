@@ -120,15 +120,9 @@ def _shape(mesh: Mesh, **plugins: dict[str, Any]) -> Any:
     properties = mi.Properties()
     for name, plugin in plugins.items():
         properties[name] = mi.load_dict(plugin)
-    shape = mi.Mesh("mesh", len(mesh.points), len(mesh.faces), properties, True, True)
-    parameters = mi.traverse(shape)
-    parameters["vertex_positions"] = mesh.points.astype(np.float32).ravel()
-    parameters["vertex_texcoords"] = mesh.uv.astype(np.float32).ravel()
-    parameters["faces"] = mesh.faces.astype(np.uint32).ravel()
-    parameters.update()
-    # Separately, because setting positions makes Mitsuba recompute the normals.
-    parameters["vertex_normals"] = mesh.normals.astype(np.float32).ravel()
-    parameters.update()
+    shape: Any = mi.Mesh(properties)
+    fields = (values.astype(np.float32) for values in (mesh.points, mesh.normals, mesh.uv))
+    shape.from_fields(mesh.faces.astype(np.uint32), *fields)
     return shape
 
 
