@@ -64,8 +64,11 @@ def _lowering(emit: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
 
 
 def _binary(function: Any, operand: types.Type, result: types.Type, emit: Callable[..., ir.Value]) -> None:
-    type_callable(function)(lambda context: lambda a, b: result if operand in (a, b) else None)
+    def typed(a: types.Type, b: types.Type) -> types.Type | None:
+        return result if operand in (a, b) and isinstance(a, (own, types.Number)) else None
+
     own = type(operand)
+    type_callable(function)(lambda context: typed)
     for pair in ((own, own), (own, types.Number), (types.Number, own)):
         lower_builtin(function, *pair)(_lowering(emit))
 
@@ -214,12 +217,14 @@ def lowest_bit(typing: Any, flags: Any) -> Any:
 
 
 def _totals(builder: ir.IRBuilder, vectors: list[ir.Value]) -> ir.Value:
-    evens, odds = (INTS(list(range(first, 2 * WIDTH, 2))) for first in (0, 1))
+    """Distant lanes are added first, which takes no shuffle where a vector is several registers."""
     vectors = vectors + [FLOATS(0.0)] * (WIDTH - len(vectors))
-    while len(vectors) > 1:
+    while distance := len(vectors) // 2:
+        own = [lane + WIDTH * bool(lane & distance) for lane in range(WIDTH)]
+        picks = INTS(own), INTS([lane ^ distance for lane in own])
         vectors = [
-            builder.fadd(builder.shuffle_vector(a, b, evens), builder.shuffle_vector(a, b, odds))
-            for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+            builder.fadd(*(builder.shuffle_vector(a, b, pick) for pick in picks))
+            for a, b in zip(vectors[:distance], vectors[distance:], strict=True)
         ]
     return vectors[0]
 

@@ -40,6 +40,8 @@ def _read(builder: ir.IRBuilder, address: ir.Value, dtype: types.Type) -> ir.Val
 
 
 def _write(builder: ir.IRBuilder, address: ir.Value, value: ir.Value) -> None:
+    # The fence keeps LLVM from making a masked store of it, which takes some AMD processors dozens of cycles.
+    value = call_llvm(builder, f"llvm.arithmetic.fence.v{WIDTH}f32", FLOATS, value)
     builder.store(value, builder.bitcast(address, FLOATS.as_pointer()), align=4)
 
 

@@ -28,8 +28,8 @@ def extract_frames(video: Path, folder: Path, count: int | None, report: Callabl
             if not container.streams.video:
                 raise InputError(f"{video}: holds no video")
             stream = container.streams.video[0]
-            check_size(video, stream.width, stream.height)
-            stream.thread_type = "AUTO"
+            check_size(video, stream.codec_context.width, stream.codec_context.height)
+            stream.codec_context.thread_type = "AUTO"
             if kind := HDR_TRANSFERS.get(stream.codec_context.color_trc):
                 raise InputError(
                     f"{video}: is {kind} HDR video, whose frames are not ordinary photos; export it as SDR"

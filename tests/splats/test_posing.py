@@ -21,7 +21,7 @@ PHOTOS = sorted((CAPTURE / "images").iterdir())
 def write_video(path, pictures, **settings):
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 30, {"crf": "8", "preset": "ultrafast"})
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         if turn := settings.pop("rotation", 0):
             stream.set_display_rotation(turn)
         for name, value in settings.items():

@@ -26,6 +26,7 @@ from mono_hdr_gs.compiled.lanes import (
     where,
 )
 from mono_hdr_gs.compiled.memory import copy_four, load, prefetch, store
+from mono_hdr_gs.compiled.sums import empty_sum, summed
 from mono_hdr_gs.raster.cpu import layout as at
 from mono_hdr_gs.raster.cpu.layout import BLOCK, TILE
 from mono_hdr_gs.raster.cpu.tiles import Tiles
@@ -257,8 +258,8 @@ def unblend(
                 continue
             splat = _load_splat(splats, np.uint32(entries[np.uint64(entry), 0]), left, top)
             rank = spread(entry - start + 1)
-            sum_s = sum_a = sum_b = sum_aa = sum_ab = sum_bb = spread(0)
-            sum_weight = pull_x = pull_y = red = green = blue = spread(0)
+            sum_s = sum_a = sum_b = sum_aa = sum_ab = sum_bb = empty_sum()
+            sum_weight = pull_x = pull_y = red = green = blue = empty_sum()
             while blocks:
                 block = lowest_bit(blocks)
                 blocks &= blocks - 1
@@ -286,6 +287,7 @@ def unblend(
                 red += weight * by_red
                 green += weight * by_green
                 blue += weight * by_blue
-            moments = sum_s, sum_a, sum_b, sum_aa, sum_ab, sum_bb
-            others = sum_weight, pull_x * splat.u_xx, pull_y, red, green, blue
-            store(slot_sums, (slot, 0), totals(moments + others))
+            moments = summed(sum_s), summed(sum_a), summed(sum_b), summed(sum_aa), summed(sum_ab), summed(sum_bb)
+            influence = summed(sum_weight), summed(pull_x) * splat.u_xx, summed(pull_y)
+            colours = summed(red), summed(green), summed(blue)
+            store(slot_sums, (slot, 0), totals(moments + influence + colours))
