@@ -14,6 +14,10 @@ from tests import scenes
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # the CUDA kernels then run on NumPy
 
+if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):  # which share the cores
+    torch.set_num_threads(max(1, torch.get_num_threads() // workers))
+    os.environ["OMP_NUM_THREADS"] = str(torch.get_num_threads())
+
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 

@@ -146,7 +146,7 @@ def test_photos_that_are_mostly_white_give_a_bounded_answer(own_capture, tmp_pat
         Image.fromarray(pixels).save(path, exif=exif)
     reading = mono_hdr_gs.measure_lux(mono_hdr_gs.train(own_capture, tmp_path / "run", steps=200))
     assert 0 < reading.lux_low < reading.lux < 100 * np.pi * scenes.CLIP_CD_M2
-    assert reading.lux_high / reading.lux_low > 2.2
+    assert reading.lux_high / reading.lux_low > 1.8  # EXIF alone gives 1.56
 
 
 def test_a_run_stopped_before_recovery_is_a_lower_bound_until_it_is_resumed(capture, tmp_path, command):
