@@ -9,10 +9,14 @@ import triton
 import triton.language as tl
 
 
-def cuda_kernel(function: Callable[..., None]) -> Any:
-    """Compiles on first use and caches on disk: once, where Triton would again for each kind of size and address."""
+def cuda_kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """A kernel to call with its grid first.
+
+    It compiles on first use and caches on disk: once, where Triton would again for each kind of size and address.
+    """
     varying = [p.name for p in inspect.signature(function).parameters.values() if p.annotation is not tl.constexpr]
-    return triton.jit(function, do_not_specialize=varying, do_not_specialize_on_alignment=varying)
+    kernel = triton.jit(function, do_not_specialize=varying, do_not_specialize_on_alignment=varying)
+    return lambda grid, *arguments, **options: kernel[grid](*arguments, enable_fp_fusion=True, **options)
 
 
 def for_cuda_kernels(arithmetic: Callable[..., Any]) -> Any:

@@ -28,13 +28,13 @@ class CudaPerceptron(torch.autograd.Function):
         )
         ctx.grid = min(triton.cdiv(count, _PIXELS.value), _MAX_PROGRAMS), weights.numel() // (rows * columns)
         ctx.sizes = count, ins, outs, rows - 1
-        _forward[ctx.grid](*ctx.tensors, outputs, *ctx.sizes, num_warps=8)
+        _forward(ctx.grid, *ctx.tensors, outputs, *ctx.sizes, num_warps=8)
         return outputs
 
     @staticmethod
     def backward(ctx: Any, *by_outputs: Tensor) -> tuple[Tensor, Tensor]:
         by_inputs, by_weights = torch.empty_like(ctx.tensors[0]), torch.zeros_like(ctx.tensors[1])
-        _backward[ctx.grid](*ctx.tensors, by_outputs[0].contiguous(), by_inputs, by_weights, *ctx.sizes, num_warps=8)
+        _backward(ctx.grid, *ctx.tensors, by_outputs[0].contiguous(), by_inputs, by_weights, *ctx.sizes, num_warps=8)
         return by_inputs, by_weights
 
 

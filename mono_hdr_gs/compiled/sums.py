@@ -4,16 +4,17 @@ Without AVX-512 they are half as wide as `Lanes`, as a dozen whole ones would no
 """
 
 import operator
+import os
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
+from numba import types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from mono_hdr_gs.compiled.lanes import INTS, WIDTH, Lanes, LanesType, intrinsic
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = os.environ.get("NUMBA_CPU_FEATURES", get_host_cpu_features())
 _SUM_WIDTH = WIDTH if "+avx512f" in _FEATURES else WIDTH // 2
 _SUMS, _PICKS = (ir.VectorType(kind, _SUM_WIDTH) for kind in (ir.FloatType(), ir.IntType(32)))
 

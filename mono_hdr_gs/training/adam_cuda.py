@@ -16,7 +16,7 @@ def cuda_adam_step(slots: list[adam.Slot], weights: Tensor) -> None:
     tensors = tuple((slot.values, slot.gradient.contiguous(), slot.momentum, slot.variance) for slot in slots)
     rates = tuple((float(slot.rate), slot.overflows * adam.OVERFLOW_HASTE) for slot in slots)
     rows, count = tuple(slot.values.shape[0] for slot in slots), weights.shape[0]
-    _step[triton.cdiv(count, _BLOCK.value), max(rows)](tensors, rates, weights, count, rows)
+    _step((triton.cdiv(count, _BLOCK.value), max(rows)), tensors, rates, weights, count, rows)
 
 
 @cuda_kernel

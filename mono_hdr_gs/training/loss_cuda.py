@@ -33,13 +33,13 @@ class CudaLoss(torch.autograd.Function):
         lens = tuple(map(float, (*camera.focal_px, *camera.centre_px)))
         tensors = radiance, curve.contiguous(), gain.contiguous(), vignetting, photo.contiguous(), ctx.terms, ctx.sums
         ctx.inputs = *tensors, *radiance.stride(), height, width, knots, lens, float(ssim_weight)
-        _loss[ctx.grid](*ctx.inputs, num_warps=_WARPS)
+        _loss(ctx.grid, *ctx.inputs, num_warps=_WARPS)
         return ctx.sums[_LOSS.value]
 
     @staticmethod
     def backward(ctx: Any, *by_loss: Tensor) -> tuple[Tensor | None, ...]:
         by_radiance = ctx.terms.new_empty(ctx.terms.shape[1:])
-        _gradient[ctx.grid](*ctx.inputs, by_loss[0], by_radiance, int(ctx.needs_input_grad[1]), num_warps=_WARPS)
+        _gradient(ctx.grid, *ctx.inputs, by_loss[0], by_radiance, int(ctx.needs_input_grad[1]), num_warps=_WARPS)
         _, by_vignetting, by_gain, by_curve = ctx.sums.tensor_split([1, _BY_GAIN.value, _BY_CURVE.value])
         return by_radiance, by_curve, by_gain, by_vignetting[0], None, None, None
 

@@ -49,7 +49,7 @@ def colours_seen_from(gaussians: Gaussians, position: NDArray[np.float64]) -> Te
     if not terms:
         return gaussians.colours
     basis = gaussians.means.new_empty(terms, 1, count)
-    fill_basis[_blocks(count)](gaussians.means.contiguous(), beside(basis, position), basis, count, terms)
+    fill_basis(_blocks(count), gaussians.means.contiguous(), beside(basis, position), basis, count, terms)
     return (basis * gaussians.harmonics.unflatten(0, (terms, 3))).sum(0) + gaussians.colours
 
 
@@ -81,7 +81,7 @@ class _Drawing:
         self._shading = position, curve, len(curve), float(overflow), count
         self._layout = len(columns[5]) // 3, channels, padded
         rows, distances = Rows(*(curve.new_empty(count, size) for size in (3, 4, 3, 1, padded))), curve.new_empty(count)
-        to_rows[_blocks(count)](self._columns, tuple(rows), distances, *self._shading, *self._layout)
+        to_rows(_blocks(count), self._columns, tuple(rows), distances, *self._shading, *self._layout)
 
         self._shapes = rows.means, None, rows.rotations, rows.scales
         self._lens = world_to_camera.view(1, 4, 4), intrinsics, camera.width, camera.height, camera.blur_px2
@@ -107,6 +107,7 @@ class _Drawing:
     ) -> tuple[Tensor | None, ...]:
         """Of the curve, then of the Gaussians."""
         gsplat, (_, curve, knots, _, count) = gsplat_kernels(), self._shading
+        # The gradient of the depths, and of alpha if it has none; then the sum for the curve's.
         zeros = curve.new_zeros(max(count, self._alpha.numel(), knots))
         by_pixels = torch.ones_like(self._pixels)
         by_pixels[0, :, :, : self._channels] = 0 if by_image is None else by_image.permute(1, 2, 0)
@@ -120,18 +121,8 @@ class _Drawing:
 
         by_rows = Rows(by_means, by_rotations, by_scales, by_opacities, by_colours)
         gradients, self.influence = tuple(map(torch.empty_like, self._columns)), curve.new_empty(3, count)
-        wanted = int(wants_curve), int(wants_harmonics)
-        from_rows[_blocks(count)](
-            self._columns,
-            tuple(by_rows),
-            pulls,
-            gradients,
-            zeros,
-            self.influence,
-            *self._shading,
-            *wanted,
-            *self._layout,
-        )
+        tensors = self._columns, tuple(by_rows), pulls, gradients, zeros, self.influence
+        from_rows(_blocks(count), *tensors, *self._shading, int(wants_curve), int(wants_harmonics), *self._layout)
         return zeros[:knots] if wants_curve else None, *gradients[:-1], gradients[-1] if wants_harmonics else None
 
 
