@@ -69,6 +69,7 @@ def test_every_stage_learns_and_an_interrupted_run_resumes_to_the_same_weights(p
         train_network(panoramas, tmp_path / "cut", resume=True)
 
 
+@pytest.mark.slow
 def test_two_ranks_under_torchrun_share_their_gradients(panoramas, tmp_path):
     launcher = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d"
     launcher += " --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
@@ -86,7 +87,7 @@ def test_two_ranks_under_torchrun_share_their_gradients(panoramas, tmp_path):
     assert 0.1 < torch.cosine_similarity(one - start, two - start, dim=0) < 0.99  # the first rank's batch, and another
 
 
-@pytest.mark.parametrize("with_truth", [True, False])
+@pytest.mark.parametrize("with_truth", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_fine_tuning_learns_a_site(site, tmp_path, network, with_truth):
     data = shutil.copytree(site, tmp_path / "site", ignore=None if with_truth else shutil.ignore_patterns("truth"))
     before = evaluate_network(data, network, holdout=3)
@@ -99,6 +100,7 @@ def test_fine_tuning_learns_a_site(site, tmp_path, network, with_truth):
         np.testing.assert_allclose(load_network(result.weights).site_curve[codes], light / light[1] / 0.7, rtol=0.06)
 
 
+@pytest.mark.slow
 def test_enough_held_out_shots_calibrate_the_interval(site, tmp_path):
     data = shutil.copytree(site, tmp_path / "site")
     header, *rows = (data / "meters.csv").read_text().splitlines()

@@ -95,6 +95,7 @@ def test_a_rig_of_two_different_cameras_trains(tmp_path):
     assert mono_hdr_gs.evaluate_run(mono_hdr_gs.train(tmp_path, tmp_path / "run", holdout=7, steps=600)).ldr_psnr > 24
 
 
+@pytest.mark.slow
 def test_poses_that_are_off_are_refined_in_the_input_frame(own_capture, tmp_path):
     true, random = load_capture(own_capture, 8, print).survey, np.random.default_rng(0)
     model = pycolmap.Reconstruction(own_capture / "sparse/0")

@@ -132,7 +132,7 @@ def test_without_truth_a_run_is_relative_and_gives_no_lux(capture, tmp_path, com
     assert command("export", run.name, "--out", tmp_path / "s.ply")[0] == 0
 
 
-@pytest.mark.parametrize("preset", ["paper", "paper-nerf"])
+@pytest.mark.parametrize("preset", ["paper", pytest.param("paper-nerf", marks=pytest.mark.slow)])
 def test_ctrl_c_then_resume_gives_the_uninterrupted_result(capture, truth, tmp_path, preset):
     def interrupt(progress):
         if (progress.stage, progress.done) == ("Training", 50):
@@ -148,6 +148,7 @@ def test_ctrl_c_then_resume_gives_the_uninterrupted_result(capture, truth, tmp_p
     torch.testing.assert_close(resumed, whole, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_field_learns_as_well_through_the_operations_that_cuda_uses(capture, tmp_path, monkeypatch):
     options = {"settings": "field_cells = 24\nfield_rays = 256\n", "steps": 120, "device": "cpu"}
     compiled = mono_hdr_gs.evaluate_run(train(capture, tmp_path / "kernels", "paper-nerf", **options)).ldr_psnr

@@ -65,6 +65,7 @@ def test_a_bare_folder_gets_the_true_poses_and_is_left_alone(tmp_path, caplog):
     assert run.survey.views[0].camera.params[0] == pytest.approx(true.views[0].camera.params[0], rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_video_trains_from_frames_kept_in_the_run(tmp_path):
     video = write_video(tmp_path / "walk.MOV", [np.asarray(Image.open(path)) for path in PHOTOS[:18]])
     mono_hdr_gs.train(video, tmp_path / "run", steps=100)

@@ -67,7 +67,7 @@ def test_a_darker_room_that_photographs_as_bright_has_a_brighter_lamp(lit, room,
     assert reading.lux == pytest.approx(scenes.true_lux(SPOTS[0], UP, dark), rel=0.25)
 
 
-@pytest.mark.parametrize(("stops", "measured"), [(-6, True), (-3, False)])
+@pytest.mark.parametrize(("stops", "measured"), [(-6, True), pytest.param(-3, False, marks=pytest.mark.slow)])
 def test_a_few_dark_shots_measure_the_lamp_only_if_it_does_not_clip_in_them(room, tmp_path, stops, measured):
     scene = scenes.write_capture(tmp_path / "scene", views=60, camera=CAMERA, room=room, stops=(0, 0, 0, 0, stops))
     reading = mono_hdr_gs.measure_lux(mono_hdr_gs.train(scene, tmp_path / "run", steps=1200), SPOTS[1], normal=UP)

@@ -24,6 +24,7 @@ UP = np.array([0.0, 1.0, 0.0])
 GREY = Finish(np.full(3, 0.5))
 
 
+@pytest.mark.slow
 def test_open_ground_returns_its_albedo_of_sun_and_sky():
     stage = Stage(np.ones((256, 512, 3), np.float32), np.array([0.6, 0.8, 0]), np.full(3, 10.0), np.ones(2), False)
     stage.solid((0, -0.5, 0), (400, 1, 400), GREY)
@@ -45,6 +46,7 @@ def test_a_closed_room_conserves_its_lamps_flux(size, facing):
     assert np.average(radiance, weights=wall_areas) == pytest.approx(0.5 / (1 - 0.5) / np.pi, rel=0.08)
 
 
+@pytest.mark.slow
 def test_generated_scenes_repeat_and_feed_the_ablations(tmp_path):
     generate(tmp_path / "a", 6)
     generate(tmp_path / "b", 2)
@@ -72,6 +74,7 @@ def test_the_shipped_network_reads_an_s_curve_and_the_light_of_new_scenes(tmp_pa
     assert (np.mean(ours, axis=0) < 0.6 * np.mean(plain, axis=0)).all()
 
 
+@pytest.mark.slow
 def test_a_generated_site_has_readings_that_match_its_truth(tmp_path):
     pytest.importorskip("mitsuba")
     from tools.panoramas.site import generate_site
