@@ -79,7 +79,8 @@ def _on_cpu(function):
             assert all(map(_on_card, _tensors(arguments)))
             result = _placed(function(*arguments), True)
         if hasattr(result, "influence"):
-            return type(result)(result.image, result.alpha, _on_cpu(result.influence))
+            interleaved = result.image.permute(1, 2, 0).contiguous().permute(2, 0, 1)  # as gsplat lays it out
+            return type(result)(interleaved, result.alpha, _on_cpu(result.influence))
         return result
 
     return call
