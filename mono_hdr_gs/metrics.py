@@ -2,8 +2,10 @@
 
 import contextlib
 import math
+import pickletools
 import sys
 import warnings
+from importlib.resources import files
 from typing import Literal
 
 import numpy as np
@@ -51,18 +53,31 @@ class Lpips:
 
         try:
             with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(sys.stderr):
-                self._metric = lpips.LPIPS(net=network, pnet_rand=network == "vgg", verbose=False)
+                self._metric = lpips.LPIPS(pretrained=False, net=network, pnet_rand=network == "vgg", verbose=False)
             if network == "vgg":
                 weights = load_file(hf_hub_download(*_VGG_WEIGHTS))
                 names = {name: f"features.{name.partition('.')[2]}" for name in self._metric.net.state_dict()}
                 self._metric.net.load_state_dict({name: weights[stored] for name, stored in names.items()})
         except OSError as error:
             raise InputError(f"the weights for --lpips {network} could not be downloaded: {error}") from error
+        for layer, values in zip(self._metric.lins, lpips_channel_weights(network), strict=True):
+            layer.model[-1].weight.data = torch.tensor(values).view(1, -1, 1, 1)
         self._metric, self._device = self._metric.to(device), device
 
     @torch.no_grad()
     def __call__(self, result: NDArray, truth: NDArray) -> float:
         return float(self._metric(*(_planes(x)[None].to(self._device) for x in (result, truth)), normalize=True))
+
+
+def lpips_channel_weights(network: LpipsNetwork) -> list[NDArray[np.float32]]:
+    """Each layer's, from the lpips package's file: five pickles, which are only scanned, then the raw floats."""
+    with (files("lpips") / f"weights/v0.1/{network}.pth").open("rb") as file:
+        *_, by_layer, as_stored = (
+            [word for _, word, _ in pickletools.genops(file) if isinstance(word, str) and word.isdigit()]
+            for _ in range(5)
+        )
+        stored = {key: np.frombuffer(file.read(4 * int.from_bytes(file.read(8), "little")), "<f4") for key in as_stored}
+    return [stored[key] for key in by_layer]
 
 
 def _planes(picture: NDArray) -> torch.Tensor:

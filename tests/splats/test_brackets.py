@@ -16,7 +16,7 @@ from mono_hdr_gs.capture.brackets import with_siblings
 from mono_hdr_gs.capture.loading import find_poses, load_capture
 from mono_hdr_gs.capture.poses import PosedPhoto
 from mono_hdr_gs.demo import CAPTURE
-from mono_hdr_gs.metrics import Lpips
+from mono_hdr_gs.metrics import Lpips, lpips_channel_weights
 from mono_hdr_gs.posing.triangulation import triangulated
 from mono_hdr_gs.scene.converters import Converters
 from mono_hdr_gs.training.first_response import first_response
@@ -123,6 +123,17 @@ def test_lpips_without_its_extra_says_how_to_get_it(run_folder, command, monkeyp
     assert json.loads(command("eval", run_folder, "--json")[1])["ldr_lpips"] is None
 
 
+@pytest.mark.parametrize(
+    ("network", "sums"),
+    [("vgg", [6.926, 8.858, 17.515, 51.521, 47.035]), ("alex", [2.35, 16.143, 39.268, 27.197, 20.317])],
+)
+def test_lpips_has_its_published_weights_in_order(network, sums):
+    """The sums are those of each layer as torch reads the same file."""
+    pytest.importorskip("lpips")
+    assert [layer.sum() for layer in lpips_channel_weights(network)] == pytest.approx(sums, abs=1e-3)
+
+
+@pytest.mark.slow
 def test_lpips_is_zero_for_a_copy_and_grows_with_noise():
     pytest.importorskip("lpips")
     distance, random = Lpips("vgg", torch.device("cpu")), np.random.default_rng(0)
