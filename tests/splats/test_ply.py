@@ -80,4 +80,4 @@ def test_the_hdr_ply_holds_the_radiance_of_our_render(run, tmp_path):
     dimmed = replace(dimmed, colours=dimmed.colours / 100, harmonics=dimmed.harmonics / 100)
     for view in run.survey.test_views:
         shown = 100 * rasterise(dimmed, Shading(torch.tensor([0.0, 1.0])), in_input_frame(view)).image.permute(1, 2, 0)
-        assert shown.numpy() == pytest.approx(mono_hdr_gs.render_view(run, view).hdr.radiance, rel=0.05, abs=2e-3)
+        assert shown.numpy() == pytest.approx(mono_hdr_gs.render_view(run, view).hdr.radiance, rel=0.03, abs=2e-3)
